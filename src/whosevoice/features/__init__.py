@@ -1,0 +1,1 @@
+"""Recordings to frames: speech detection, filterbanks, pitch and codec parameters."""

@@ -1,0 +1,1 @@
+"""Named recordings and cached voiceprints in SQLite."""

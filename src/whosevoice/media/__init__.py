@@ -1,0 +1,1 @@
+"""Bytes to recordings: audio files, captures, RTP and G.729 frames."""

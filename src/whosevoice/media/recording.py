@@ -1,0 +1,113 @@
+"""One source of sound, as a plain value that loads on demand."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whosevoice.types import Floats
+
+
+class FrameKind(IntEnum):
+    """What stands in 10 ms of a G.729 stream."""
+
+    SPEECH = 0
+    SID = 1
+    UNTRANSMITTED = 2
+    ERASED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Bitstream:
+    """G.729 frames, one for every 10 ms, gaps included.
+
+    `frames` is [n_frames, 10]. A SID frame fills the first two bytes of its row, and the rows of
+    untransmitted and erased frames are zero. `kinds` is [n_frames] of `FrameKind`.
+    """
+
+    frames: NDArray[np.uint8]
+    kinds: NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One RTP stream and its call. `packets` counts all received, less duplicates."""
+
+    ssrc: int
+    source: str
+    destination: str
+    codec: str
+    packets: int
+    lost: int
+    seconds: float
+    started: str
+    call_id: str | None = None
+    from_: str | None = None
+    to: str | None = None
+    unusable: str | None = None
+    """Why its voice cannot be heard (encrypted, video, unknown codec), or None if it can."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One channel of a file or one RTP stream.
+
+    Each call of `read` starts again from the beginning and yields mono float32 blocks at `rate`,
+    scaled to -1..1. `bitstream` is there when the whole recording is G.729.
+    """
+
+    file: str
+    rate: int
+    read: Callable[[], Iterator[Floats]]
+    channel: int | None = None
+    stream: Stream | None = None
+    bitstream: Bitstream | None = None
+
+    def blocks(self, rate: int) -> Iterator[Floats]:
+        """The samples at `rate`, in blocks of any length."""
+        return resample(self.read(), self.rate, rate)
+
+    def samples(self, rate: int) -> Floats:
+        """All the samples at once. Only for recordings known to be short."""
+        return np.concatenate([np.empty(0, np.float32), *self.blocks(rate)])
+
+
+def from_samples(samples: Floats, rate: int, file: str = "<samples>") -> Recording:
+    """A recording of mono samples that are already in memory."""
+    samples = np.asarray(samples, np.float32)
+    step = 10 * rate
+    return Recording(file, rate, lambda: (samples[at : at + step] for at in range(0, len(samples), step)), 0)
+
+
+def resample(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[Floats]:
+    """Mono blocks at another rate, with no seam between blocks."""
+    if source_rate == rate:
+        yield from blocks
+        return
+    import av
+
+    resampler = av.AudioResampler("fltp", "mono", rate)
+    for block in blocks:
+        if len(block):
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block, np.float32)[None], "fltp", "mono")
+            frame.sample_rate = source_rate
+            yield from (converted.to_ndarray()[0] for converted in resampler.resample(frame))
+    yield from (converted.to_ndarray()[0] for converted in resampler.resample(None))
+
+
+def regroup(blocks: Iterable[NDArray[np.generic]], size: int) -> Iterator[Floats]:
+    """The same rows in blocks of exactly `size`, but for a shorter last one."""
+    waiting: list[NDArray[np.generic]] = []
+    n_waiting = 0
+    for block in blocks:
+        waiting.append(block)
+        n_waiting += len(block)
+        if n_waiting >= size:
+            joined = np.concatenate(waiting)
+            n_whole = n_waiting - n_waiting % size
+            yield from (joined[at : at + size] for at in range(0, n_whole, size))
+            waiting, n_waiting = [joined[n_whole:]], n_waiting - n_whole
+    if n_waiting:
+        yield np.concatenate(waiting)

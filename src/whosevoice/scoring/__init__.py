@@ -1,0 +1,1 @@
+"""Scores to answers: normalisation, calibration, decisions and error measures."""

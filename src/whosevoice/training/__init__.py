@@ -1,0 +1,1 @@
+"""Recipes for our networks. The only room that imports PyTorch."""
