@@ -21,9 +21,9 @@ def choose_pulses(backward: Floats, response: Floats, products: Floats, scratch:
         backward[n] = abs(backward[n])
         reversed_response[n] = response[SUBFRAME - 1 - n]
     for i in range(SUBFRAME - 1, -1, -1):
-        row, next_row, tap = products[i], products[i + 1], reversed_response[i]
-        for j in range(SUBFRAME):
-            row[j] = next_row[j + 1] + tap * reversed_response[j]
+        row, next_row, tap = products[i], products[i + 1, 1:], reversed_response[i]
+        for j in range(len(reversed_response)):
+            row[j] = next_row[j] + tap * reversed_response[j]
 
     best_score, best = -1.0, (0, 1, 2, 3)
     for trial in range(4):
