@@ -54,7 +54,7 @@ class ExcitationEncoder:
             *(weighting, rough_delays, excitation, self._target, self._corrections_db, self._sharpening),
             *(fields, _IMPULSE),
             np.zeros((4, ORDER + 2 * SUBFRAME), np.float32),
-            np.empty((4, SUBFRAME), np.float32),
+            np.empty((5, SUBFRAME), np.float32),
             np.zeros((SUBFRAME + 1, SUBFRAME + 1), np.float32),
             np.empty(len(PITCH_GAINS), np.float32),
         )

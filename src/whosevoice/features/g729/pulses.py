@@ -29,7 +29,7 @@ def choose_pulses(backward: Floats, response: Floats, products: Floats, scratch:
     for trial in range(4):
         last_track = 3 + (trial >> 1)
         tracks = (last_track, 0, 1, 2) if trial & 1 else (2, last_track, 0, 1)
-        score, found = _search(backward, signs, products, tracks)
+        score, found = _search(backward, signs, products, scratch[2], tracks)
         if score > best_score:
             best_score, best = score, found
 
@@ -44,7 +44,7 @@ def choose_pulses(backward: Floats, response: Floats, products: Floats, scratch:
 
 @routine
 def _search(
-    strengths: Floats, signs: Floats, products: Floats, tracks: tuple[int, int, int, int]
+    strengths: Floats, signs: Floats, products: Floats, added: Floats, tracks: tuple[int, int, int, int]
 ) -> tuple[float, tuple[int, int, int, int]]:
     """Place two pulses, the first at one of its track's two strongest places; then the other two."""
     strongest, runner_up = tracks[0], tracks[0] + _N_TRACKS
@@ -73,17 +73,23 @@ def _search(
         products[second],
         signs[second],
     )
+    # What each place would add to the pair's energy, worked out once for the 64 combinations.
+    for track in tracks[2:]:
+        for place in range(_TRACK_LENGTH):
+            n = np.uint64(track + _N_TRACKS * place)
+            added[n] = products[n, n] + two * signs[n] * (
+                first_sign * first_row[n] + second_sign * second_row[n]
+            )
     best_score, third, fourth = np.float32(-1), np.uint64(tracks[2]), np.uint64(tracks[3])
     for third_place in range(_TRACK_LENGTH):
         m = np.uint64(tracks[2] + _N_TRACKS * third_place)
-        shared = first_sign * first_row[m] + second_sign * second_row[m]
-        triple_energy = pair_energy + products[m, m] + two * signs[m] * shared
+        triple_energy, triple_strength = pair_energy + added[m] + floor, pair_strength + strengths[m]
+        row, twice_sign = products[m], two * signs[m]
         for fourth_place in range(_TRACK_LENGTH):
             n = np.uint64(tracks[3] + _N_TRACKS * fourth_place)
-            shared = first_sign * first_row[n] + second_sign * second_row[n] + signs[m] * products[m, n]
-            energy = triple_energy + products[n, n] + two * signs[n] * shared
-            strength = pair_strength + strengths[m] + strengths[n]
-            score = strength * strength / max(energy, floor)
+            energy = triple_energy + added[n] + twice_sign * signs[n] * row[n]
+            strength = triple_strength + strengths[n]
+            score = strength * strength / energy
             if score > best_score:
                 best_score, third, fourth = score, m, n
     return float(best_score), (first, second, int(np.int64(third)), int(np.int64(fourth)))
