@@ -1,0 +1,261 @@
+"""Streams followed as their packets arrive, from a socket or from a capture in a pipe."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import BinaryIO
+
+from whosevoice.media.recording import Recording, Stream
+from whosevoice.media.voip.calls import Calls
+from whosevoice.media.voip.discovery import Candidate, Discovery
+from whosevoice.media.voip.formats import assumed_formats
+from whosevoice.media.voip.network import FLOW_BYTES
+from whosevoice.media.voip.payloads import MAX_PAYLOAD_BYTES
+from whosevoice.media.voip.playout import Frames, Playout, join_bitstreams, sound
+from whosevoice.media.voip.rtp import HEADER_BYTES, Endpoint, Key, Packets, gather, is_rtcp, is_rtp_start
+from whosevoice.media.voip.sip import Message
+from whosevoice.media.voip.track import Track
+from whosevoice.media.voip.traffic import Signal, in_order, read_traffic, stream_key
+
+MAX_LIVE_STREAMS = 4096
+IDLE_SECONDS = 10.0
+REORDER_PACKETS = 8
+MAX_WAITING_BYTES = 1 << 19
+"""What one stream keeps until it is taken: about 50 s of G.711, or three minutes of G.729."""
+
+_INBOX_PACKETS = 128
+_BATCH_BYTES = 300  # Python's own cost of a batch
+_SWEEP_SECONDS = 0.25
+_STRAGGLER_SECONDS = 2.0
+_FLEETING_PACKETS, _FLEETING_SECONDS = 25, 0.5
+_READ_BYTES = 1 << 16
+
+
+class LiveStream:
+    """A stream in progress. Its datagrams wait untouched until there are many or its sound is asked for."""
+
+    def __init__(self, track: Track, first: Packets, file: str) -> None:
+        self.ended = False
+        """Once true, one more `take` gives the last of the sound."""
+        self.dropped = 0
+        """Packets whose sound was discarded because it was not taken in time."""
+        self._track, self._file = track, file
+        self._inbox: list[bytes] = []
+        self._arrivals: list[float] = []
+        self._cut_sizes: dict[int, int] = {}
+        self._last_arrival = -math.inf
+        self._waiting: deque[Packets] = deque()
+        self._n_waiting = self._n_waiting_bytes = 0
+        self._playout = Playout(REORDER_PACKETS)
+        self._keep(first)
+
+    @property
+    def stream(self) -> Stream:
+        """The figures so far."""
+        self._count()
+        return self._track.stream()
+
+    @property
+    def waiting_seconds(self) -> float:
+        """About how much sound has come since the last `take`, gaps left out."""
+        return (self._n_waiting + len(self._inbox)) * self._packet_seconds
+
+    def take(self) -> Recording | None:
+        """The sound since the last take, or None if there is none or the stream is unusable."""
+        stream = self.stream
+        batches = list(self._waiting)
+        self._waiting.clear()
+        self._n_waiting = self._n_waiting_bytes = 0
+        parts = [] if stream.unusable else list(self._playout.play(batches, self._track.codecs, self.ended))
+        if not parts:
+            return None
+        rate = max(part.rate for part in parts)
+        bitstreams = [part.bitstream for part in parts if isinstance(part, Frames)]
+        bitstream = join_bitstreams(bitstreams) if len(bitstreams) == len(parts) else None
+        return Recording(self._file, rate, partial(sound, parts, rate), stream=stream, bitstream=bitstream)
+
+    def _count(self) -> None:
+        if self._inbox:
+            data, datagrams = gather(self._inbox, self._arrivals)
+            for index, sent_size in self._cut_sizes.items():
+                datagrams["sent_size"][index] = sent_size
+            self._inbox, self._arrivals, self._cut_sizes = [], [], {}
+            self._keep(self._track.add(data, datagrams))
+
+    def _keep(self, packets: Packets) -> None:
+        self._packet_seconds = self._track.packet_seconds
+        self._waiting.append(packets)
+        self._n_waiting += len(packets.rows)
+        self._n_waiting_bytes += _n_bytes(packets)
+        while self._n_waiting_bytes > MAX_WAITING_BYTES:
+            oldest = self._waiting.popleft()
+            self._n_waiting -= len(oldest.rows)
+            self._n_waiting_bytes -= _n_bytes(oldest)
+            self.dropped += len(oldest.rows) if self._packet_seconds else 0
+
+
+def _n_bytes(packets: Packets) -> int:
+    return packets.rows.nbytes + len(packets.data) + _BATCH_BYTES
+
+
+class Receiver:
+    """Sorts UDP datagrams into live streams.
+
+    A receiver and its streams are for one thread at a time; the recordings taken from them are for any.
+    Times are Unix seconds.
+    """
+
+    def __init__(
+        self,
+        file: str = "<rtp>",
+        payload_types: Mapping[int, str] | None = None,
+        *,
+        idle_seconds: float = IDLE_SECONDS,
+        max_streams: int = MAX_LIVE_STREAMS,
+    ) -> None:
+        self.refused = 0
+        """Streams turned away because `max_streams` were in progress."""
+        self._file, self._idle_seconds, self._max_streams = file, idle_seconds, max_streams
+        self._calls = Calls()
+        self._discovery = Discovery(assumed_formats(payload_types), self._calls)
+        self._open: dict[Key, LiveStream] = {}
+        self._ended: list[LiveStream] = []
+        self._hung_up: dict[Key, float] = {}
+        self._expendable: list[LiveStream] = []
+        self._swept = self._searched = -math.inf
+        self._n_junk = 0
+
+    @property
+    def junk(self) -> int:
+        """Datagrams that are neither RTCP nor of a stream. A stream's first few count until it is found."""
+        return self._n_junk + sum(live._track.n_junk for live in self._open.values())
+
+    def feed(
+        self,
+        payload: bytes,
+        source: Endpoint,
+        destination: Endpoint,
+        arrival: float,
+        sent_size: int | None = None,
+    ) -> None:
+        """Take one datagram, as `bytes`. `sent_size` is for one of which a capture kept only the beginning."""
+        if not (HEADER_BYTES <= len(payload) <= MAX_PAYLOAD_BYTES and is_rtp_start(payload[0], payload[1])):
+            self._n_junk += not is_rtcp(payload)
+            return
+        key = source, destination, payload[8:12]
+        live = self._open.get(key)
+        if live is None:
+            self._discover(key, payload, sent_size or len(payload), arrival)
+            return
+        if sent_size:
+            live._cut_sizes[len(live._inbox)] = sent_size
+        live._inbox.append(payload)
+        live._arrivals.append(arrival)
+        live._last_arrival = arrival
+        if len(live._inbox) >= _INBOX_PACKETS:
+            live._count()
+
+    def streams(self) -> list[LiveStream]:
+        """Those that have ended since the last call, which are then forgotten, and those in progress."""
+        ended, self._ended = self._ended, []
+        return [*ended, *self._open.values()]
+
+    def expire(self, now: float) -> None:
+        """End the streams that have been idle too long. Cheap enough to call at any rate."""
+        if abs(now - self._swept) < _SWEEP_SECONDS:
+            return
+        self._swept = now
+        for live in [live for live in self._open.values() if now - live._last_arrival > self._idle_seconds]:
+            self._end(live)
+        self._hung_up = {key: at for key, at in self._hung_up.items() if abs(now - at) < _STRAGGLER_SECONDS}
+
+    def close(self) -> None:
+        """End every stream."""
+        for live in list(self._open.values()):
+            self._end(live)
+
+    def _hear(self, message: Message, arrival: float) -> None:
+        call = self._calls.hear(message, arrival)
+        if not (call.is_over or message.media):
+            return
+        for key, live in list(self._open.items()):
+            if live._track.call is call and call.is_over:
+                self._end(live)
+                self._hung_up[key] = arrival
+            elif key[0] in message.media or key[1] in message.media:
+                live._count()  # under the description that they were sent with
+                if not live._track.follow(self._calls.find(*key[:2])):
+                    self._end(live)
+
+    def _discover(self, key: Key, payload: bytes, sent_size: int, arrival: float) -> None:
+        if key in self._hung_up and self._calls.find(*key[:2]) is None:
+            return
+        candidate = self._discovery.offer(key, payload, sent_size, arrival)
+        self._n_junk += not (candidate and candidate.is_refused)
+        if candidate is None or not self._has_room(candidate, arrival):
+            return
+        if admitted := self._discovery.admit(key, candidate):
+            self._n_junk -= 0 if candidate.is_refused else len(candidate.datagrams)
+            live = self._open[key] = LiveStream(*admitted, self._file)
+            live._last_arrival = arrival
+
+    def _has_room(self, candidate: Candidate, now: float) -> bool:
+        """Make room if need be, at the cost of a stream that cannot be heard or that stopped as it began."""
+        if len(self._open) >= self._max_streams and abs(now - self._searched) >= _SWEEP_SECONDS:
+            self._searched = now
+            self._expendable = [live for live in self._open.values() if _is_expendable(live, now)]
+        while len(self._open) >= self._max_streams and self._expendable:
+            live = self._expendable.pop()
+            if not live.ended and _is_expendable(live, now):
+                self._end(live)
+        if len(self._open) >= self._max_streams and not candidate.is_refused:
+            candidate.is_refused = True
+            self.refused += 1
+            self._n_junk -= len(candidate.datagrams)
+        return len(self._open) < self._max_streams
+
+    def _end(self, live: LiveStream) -> None:
+        live._count()
+        live.ended = True
+        self._n_junk += live._track.n_junk
+        self._ended.append(self._open.pop(live._track.key))
+
+
+def _is_expendable(live: LiveStream, now: float) -> bool:
+    if (
+        now - live._last_arrival > _FLEETING_SECONDS
+        and live._track.n_packets + len(live._inbox) < _FLEETING_PACKETS
+    ):
+        return True
+    return not live._track.has_sound
+
+
+def follow_capture(
+    binary_file: BinaryIO,
+    file: str,
+    payload_types: Mapping[int, str] | None = None,
+    *,
+    idle_seconds: float = IDLE_SECONDS,
+) -> Iterator[Receiver]:
+    """One receiver, yielded whenever bytes have arrived and a last time, closed, at the end of the input."""
+    receiver = Receiver(file, payload_types, idle_seconds=idle_seconds)
+    read = getattr(binary_file, "read1", binary_file.read)  # a buffered `read` would wait for the full count
+    for batch in read_traffic(partial(read, _READ_BYTES), file):
+        flows = batch.flows.tobytes()
+        datagrams: list[tuple[float, int, int, int]] = batch.datagrams.tolist()
+        for event in in_order(batch.signals, enumerate(datagrams)):
+            if isinstance(event, Signal):
+                receiver._hear(event.message, event.arrival)
+                continue
+            index, (arrival, start, size, sent_size) = event
+            source, destination, _ = stream_key(flows[index * FLOW_BYTES : (index + 1) * FLOW_BYTES])
+            payload = batch.data[start : start + min(size, MAX_PAYLOAD_BYTES)]
+            receiver.expire(arrival)
+            receiver.feed(
+                payload, source, destination, arrival, sent_size if len(payload) < sent_size else None
+            )
+        receiver.expire(batch.last_arrival)
+        yield receiver
+    receiver.close()
+    yield receiver

@@ -1,0 +1,39 @@
+"""Integers out of byte arrays, for compiled loops. Callers check the bounds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Octets = NDArray[np.uint8]
+
+compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(cache=True, nogil=True)
+
+
+def octets(data: bytes) -> Octets:
+    """A read-only view. Every loop is given this one type, so that it is compiled only once."""
+    return np.frombuffer(data, np.uint8)
+
+
+@compiled
+def u8(data: Octets, at: int) -> np.int64:
+    return np.int64(data[at])
+
+
+@compiled
+def u16(data: Octets, at: int) -> np.int64:
+    return np.int64(data[at]) << 8 | np.int64(data[at + 1])
+
+
+@compiled
+def u32(data: Octets, at: int) -> int:
+    return u16(data, at) << 16 | u16(data, at + 2)
+
+
+@compiled
+def signed_step(new: int, old: int, n_bits: int) -> int:
+    """The shortest way from one value of a wrapping counter to another."""
+    half = 1 << (n_bits - 1)
+    return ((new - old + half) & (2 * half - 1)) - half

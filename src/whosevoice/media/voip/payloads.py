@@ -1,0 +1,105 @@
+"""What the shape of an RTP payload tells without decoding it."""
+
+import numpy as np
+
+from whosevoice.media.voip.formats import Codec
+from whosevoice.media.voip.octets import Octets, compiled, u8, u16
+from whosevoice.types import Integers
+
+MAX_PAYLOAD_BYTES = 2048  # a quarter of a second of G.711
+MAX_AMR_FRAMES = 16
+
+# Bits for each AMR and AMR-WB frame type (3GPP TS 26.101 and 26.201); -1 marks a reserved type.
+_AMR_BITS = np.array(
+    [
+        [95, 103, 118, 134, 148, 159, 204, 244, 39, 43, 38, 37, -1, -1, -1, 0],
+        [132, 177, 253, 285, 317, 365, 397, 461, 477, 40, -1, -1, -1, -1, 0, 0],
+    ]
+)
+# Ticks of one Opus frame for each configuration: SILK, hybrid, CELT (RFC 6716, section 3.1).
+_OPUS_TICKS = np.array([480, 960, 1920, 2880] * 3 + [480, 960] * 2 + [120, 240, 480, 960] * 4)
+
+
+@compiled
+def clock_rate(codec: int) -> int:
+    """Timestamp ticks in a second."""
+    if codec == Codec.OPUS:
+        return 48000
+    return 16000 if codec >= Codec.AMR_WB else 8000
+
+
+@compiled
+def _bits(data: Octets, at: int, size: int, bit: int, n_bits: int) -> int:
+    index = bit // 8
+    pair = u16(data, at + index) if index + 1 < size else u8(data, at + index) << 8
+    return pair >> (16 - bit % 8 - n_bits) & ((1 << n_bits) - 1)
+
+
+@compiled
+def amr_contents(codec: int, data: Octets, at: int, size: int) -> Integers:
+    """Each frame's type and quality, first bit and bit count (RFC 4867). No rows if malformed."""
+    frames = np.empty((MAX_AMR_FRAMES, 3), np.int64)
+    aligned = codec == Codec.AMR_OCTETS or codec == Codec.AMR_WB_OCTETS
+    bit, entry_bits = (8, 8) if aligned else (4, 6)
+    n_frames, has_more = 0, True
+    while has_more:
+        if n_frames == MAX_AMR_FRAMES or bit + entry_bits > 8 * size:
+            return frames[:0]
+        entry = _bits(data, at, size, bit, 6)
+        frames[n_frames, 0], has_more = entry & 31, entry >= 32
+        n_frames, bit = n_frames + 1, bit + entry_bits
+    for index in range(n_frames):
+        n_bits = _AMR_BITS[1 if codec >= Codec.AMR_WB else 0, frames[index, 0] >> 1]
+        if n_bits < 0:
+            return frames[:0]
+        frames[index, 1], frames[index, 2] = bit, n_bits
+        bit += (n_bits + 7) // 8 * 8 if aligned else n_bits
+    return frames[: n_frames if (bit + 7) // 8 == size else 0]
+
+
+@compiled
+def duration_ticks(codec: int, data: Octets, at: int, size: int) -> int:
+    """How long a speech payload lasts, or 0 if it is malformed."""
+    if not 0 < size <= MAX_PAYLOAD_BYTES:
+        return 0
+    if codec == Codec.G729:
+        return (size + 8) // 10 * 80 if size % 10 in (0, 2) else 0
+    if codec == Codec.GSM:
+        return size // 33 * 160 if size % 33 == 0 and u8(data, at) >> 4 == 0xD else 0
+    if codec == Codec.OPUS:
+        code = u8(data, at) & 3
+        n_frames = min(code + 1, 2) if code < 3 else (u8(data, at + 1) & 63 if size > 1 else 0)
+        ticks = n_frames * _OPUS_TICKS[u8(data, at) >> 3]
+        return ticks if ticks <= 5760 else 0
+    if codec >= Codec.AMR:
+        return len(amr_contents(codec, data, at, size)) * (clock_rate(codec) // 50)
+    return size
+
+
+@compiled
+def looks_random(codec: int, data: Octets, at: int, size: int) -> bool:
+    """Whether a well-formed payload fails a test that speech passes and ciphertext often does not."""
+    if codec == Codec.G729:
+        for frame in range(at, at + size - 9, 10):
+            # Six bits of the pitch delay and their parity bit hold an odd number of ones.
+            bits = u16(data, frame + 2) >> 5 & 0x1F9
+            bits ^= bits >> 8
+            bits ^= bits >> 4
+            bits ^= bits >> 2
+            if not (bits ^ bits >> 1) & 1:
+                return True
+    elif codec <= Codec.PCMA and size > 64:
+        # Neighbouring magnitude codes differ by 43 on average in random bytes, and by about 20 in loud hiss.
+        mask, total = 0x55 if codec == Codec.PCMA else 0, 0
+        for index in range(at, at + 64):
+            total += abs(((u8(data, index) ^ mask) & 127) - ((u8(data, index + 1) ^ mask) & 127))
+        return 34 * 64 < total < 54 * 64
+    return False
+
+
+@compiled
+def overruns(codec: int, ticks: int, step_ticks: int, next_ticks: int) -> bool:
+    """Whether a payload outlasts the timestamp step to the next in the way that SRTP makes it seem to."""
+    if codec <= Codec.G722:
+        return 4 <= ticks - step_ticks <= 24  # an authentication tag, taken for samples
+    return codec == Codec.OPUS and 0 < step_ticks < ticks != next_ticks  # lengths read from ciphertext

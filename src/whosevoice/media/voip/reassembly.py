@@ -1,0 +1,66 @@
+"""SIP messages out of IP fragments and TCP segments, in any order."""
+
+from whosevoice.media.voip.recent import Recent
+from whosevoice.media.voip.sip import find_messages
+
+MAX_MESSAGE_BYTES = 1 << 16
+
+_MAX_STRETCHES = 16
+_WAITING_BYTES = 16 << 20
+_UNRECOGNISED_BYTES = 4096  # enough for a message's tail to wait for its head
+
+Stretch = tuple[int, bytes]
+
+
+def _merge(stretches: list[Stretch], start: int, data: bytes) -> tuple[list[Stretch], Stretch]:
+    """The stretches that new bytes do not touch, and the one that they are now part of."""
+    apart = []
+    for other_start, other in stretches:
+        if other_start > start + len(data) or start > other_start + len(other):
+            apart.append((other_start, other))
+        else:
+            data = other[: max(start - other_start, 0)] + data + other[start + len(data) - other_start :]
+            start = min(start, other_start)
+    return apart[-_MAX_STRETCHES:], (start, data)
+
+
+def _n_bytes(stretches: list[Stretch]) -> int:
+    return sum(len(data) + 150 for _, data in stretches)
+
+
+class Fragments:
+    def __init__(self) -> None:
+        self._waiting: Recent[tuple[list[Stretch], int | None]] = Recent(_WAITING_BYTES)
+
+    def add(self, flow: bytes, identification: int, offset: int, is_last: bool, data: bytes) -> list[bytes]:
+        """The UDP payload, if this fragment completes it."""
+        stretches, size = self._waiting.pop((flow, identification)) or ([], None)
+        size = offset + len(data) if is_last else size
+        stretches, (start, merged) = _merge(stretches, offset, data)
+        if start == 0 and len(merged) == size:
+            return [merged[8:]]
+        stretches.append((start, merged))
+        self._waiting.put((flow, identification), (stretches, size), _n_bytes(stretches))
+        return []
+
+
+class Connections:
+    def __init__(self) -> None:
+        self._waiting: Recent[list[Stretch]] = Recent(_WAITING_BYTES)
+
+    def add(self, flow: bytes, sequence_number: int, data: bytes) -> list[bytes]:
+        """The messages that this segment completes. One that is sent again may be given again."""
+        stretches = self._waiting.pop(flow) or []
+        if stretches:  # unwrap the 32-bit counter
+            sequence_number += round((stretches[-1][0] - sequence_number) / 2**32) * 2**32
+        stretches, (start, merged) = _merge(stretches, sequence_number, data)
+        spans = find_messages(merged)
+        if spans and spans[0].start:  # the tail of a message whose head is late
+            stretches.append((start, merged[: spans[0].start]))
+        end = spans[-1].stop if spans else 0
+        end = max(end, len(merged) - (MAX_MESSAGE_BYTES if b"SIP/2.0" in merged else _UNRECOGNISED_BYTES))
+        if end < len(merged):
+            stretches.append((start + end, merged[end:]))
+        if stretches:
+            self._waiting.put(flow, stretches, _n_bytes(stretches))
+        return [merged[span] for span in spans]

@@ -1,0 +1,84 @@
+"""SIP messages (RFC 3261), as far as they name a call and describe its media."""
+
+import re
+from dataclasses import dataclass
+
+from whosevoice.media.voip.rtp import Endpoint
+from whosevoice.media.voip.sdp import Media, parse_sdp
+
+MAX_FIELD_CHARACTERS = 256
+
+_METHODS = b"INVITE|ACK|PRACK|UPDATE|BYE|CANCEL|OPTIONS|REGISTER|INFO|SUBSCRIBE|NOTIFY|REFER|MESSAGE|PUBLISH"
+_START_LINE = re.compile(rb"SIP/2\.0 ([0-9]{3})\b|(" + _METHODS + rb") [^ \r\n]{1,1024} SIP/2\.0\r?\n")
+_END_OF_HEADERS = re.compile(rb"\n\r?\n")
+_CONTENT_LENGTH = re.compile(rb"\n(?:content-length|l)[ \t]*:[ \t]*([0-9]{1,9})", re.IGNORECASE)
+_HEADER = re.compile(r"\n(call-id|i|from|f|to|t|cseq)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.ASCII)
+_COMPACT = {"i": "call-id", "f": "from", "t": "to"}
+_DISPLAY_NAME = re.compile(r'"(?:[^"\\]|\\.)*"')
+_CALL_METHODS = {"INVITE", "ACK", "PRACK", "UPDATE", "BYE"}
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    method: str
+    """The request's method, or in a response that of the request it answers."""
+    status: int | None
+    call_id: str
+    from_: str | None
+    to: str | None
+    opens_call: bool
+    media: dict[Endpoint, Media]
+
+
+def parse_sip(data: bytes) -> Message | None:
+    """The message, or None unless it is SIP that sets up, changes or ends a call."""
+    data = data.lstrip(b"\r\n")
+    start = _START_LINE.match(data)
+    if not start:
+        return None
+    head, *body = (part.decode(errors="replace") for part in _END_OF_HEADERS.split(data, maxsplit=1))
+    headers: dict[str, str] = {}
+    for name, value in _HEADER.findall(head):
+        headers.setdefault(_COMPACT.get(name.lower(), name.lower()), " ".join(value.split()))
+    status = int(start[1]) if start[1] else None
+    method = start[2].decode() if start[2] else headers.get("cseq", "").rpartition(" ")[2]
+    call_id = _printable(headers.get("call-id", ""))
+    if not call_id or method not in _CALL_METHODS:
+        return None
+    to = headers.get("to", "")
+    opens_call = method == "INVITE" and status is None and ";tag=" not in to.lower().replace(" ", "")
+    media = parse_sdp(body[0]) if body and (status or 0) < 300 else {}
+    return Message(
+        method, status, call_id, _address(headers.get("from", "")), _address(to), opens_call, media
+    )
+
+
+def find_messages(data: bytes) -> list[slice]:
+    """Where the whole messages lie in a stretch of a TCP connection."""
+    messages, end = [], 0
+    while (version := data.find(b"SIP/2.0", end)) >= 0:
+        start = _START_LINE.search(data, max(end, version - 1040))
+        blank = start and _END_OF_HEADERS.search(data, start.start())
+        if not start or not blank:
+            break
+        length = _CONTENT_LENGTH.search(data, start.start(), blank.end())
+        body_end = blank.end() + (int(length[1]) if length else 0)
+        if body_end > len(data):
+            break
+        messages.append(slice(start.start(), body_end))
+        end = body_end
+    return messages
+
+
+def _address(value: str) -> str | None:
+    """The URI in a From or To header, without the display name or the tag."""
+    if name := _DISPLAY_NAME.match(value):
+        value = value[name.end() :]
+    uri = value.partition("<")[2].partition(">")[0] if "<" in value else value.partition(";")[0]
+    return _printable(uri.strip()) or None
+
+
+def _printable(text: str) -> str:
+    """Text from the network, made safe for a terminal."""
+    text = text[:MAX_FIELD_CHARACTERS]
+    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)

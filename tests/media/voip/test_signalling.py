@@ -1,0 +1,173 @@
+import io
+import random
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from tests.media.voip import build
+from tests.media.voip.build import ALICE, ALICE_SIP, BOB, BOB_SIP, START, Datagram, bye, call, sdp, send, sip
+from tests.media.voip.helpers import drain, g729_like, levels, mu_law, recordings, streams
+from whosevoice.media import voip
+from whosevoice.media.voip.sip import parse_sip
+
+NAMES = ("call-1", "sip:alice@example.com", "sip:bob@example.com")
+INVITE = sip("INVITE", sdp(BOB, "96", ["rtpmap:96 PCMU/8000"]))
+SPEECH = send(levels(10), 96)
+
+
+@pytest.fixture(params=["file", "pipe"])
+def listed(request):
+    """Lists a capture's streams, once as a finished file and once as it arrives."""
+
+    def followed(items):
+        receivers = voip.follow_capture(io.BytesIO(build.pcap(items)), "-")
+        return sorted((live.stream for live in drain(receivers)), key=lambda stream: stream.started)
+
+    return streams if request.param == "file" else followed
+
+
+def names(stream):
+    return stream.call_id, stream.from_, stream.to
+
+
+def test_both_directions_carry_the_call(listed):
+    back = send(levels(3), 0, source=BOB, destination=ALICE, start=START + 0.001)
+    assert [names(stream) for stream in listed(sorted(call() + send(levels(10), 0) + back))] == [NAMES] * 2
+
+
+def test_compact_folded_and_multipart_messages(listed):
+    body = f"--x\r\nContent-Type: application/sdp\r\n\r\n{sdp(BOB, '96', ['rtpmap:96 pcmu/8000'])}--x\r\n\r\n"
+    head = (
+        'INVITE sip:bob@example.com SIP/2.0\r\nf: "A <sip:mallory@example.com> \\"é\\""\r\n'
+        "\t<sip:alice@example.com>;tag=1\r\nT :sip:bob@example.com;x=1\r\ni: call-1\r\n\r\n"
+    )
+    (stream,) = listed([Datagram(START, (head + body).encode() + b"\1\0\xff", BOB_SIP, ALICE_SIP), *SPEECH])
+    assert (names(stream), stream.codec) == (NAMES, "PCMU")
+
+
+def test_header_text_cannot_drive_a_terminal():
+    message = parse_sip(sip("INVITE", call_id="a\x1b[2Jb" + "c" * 1000))
+    assert message.call_id == "a\ufffd[2Jb" + "c" * 250
+
+
+@pytest.mark.parametrize("hosts", [("192.0.2.1", "192.0.2.2"), ("2001:db8::1", "2001:db8::2")])
+def test_fragmented_sip_in_any_order(hosts, listed):
+    invite = Datagram(START, INVITE, (hosts[0], 5060), (hosts[1], 5060))
+    whole = build.udp(invite)
+    packets = [
+        build.ip(invite, whole[at : at + 96], offset=at, more=at + 96 < len(whole))
+        for at in range(0, len(whole), 96)
+    ]
+    random.Random(0).shuffle(packets)
+    (stream,) = listed([*((START, build.frame(packet)) for packet in packets), *SPEECH])
+    assert (names(stream), stream.codec) == (NAMES, "PCMU")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_sip_over_tcp_however_it_is_segmented(seed):
+    rng = random.Random(seed)
+    text = b"end of a message\r\n\r\n" + sip("OPTIONS") + b"\r\n\r\n" + INVITE + sip("INFO", "x")
+    cuts = [0, *sorted(rng.sample(range(1, len(text)), 8)), len(text)]
+    spans = [*pairwise(cuts), (cuts[2], cuts[4])]  # the last is a retransmission
+    rng.shuffle(spans)
+    frames = []
+    for start, end in spans:
+        segment = Datagram(START, text[start:end], ("192.0.2.1", 40000), ("192.0.2.2", 5080))
+        frames.append((START, build.frame(build.ip(segment, build.tcp(segment, start - 400), protocol=6))))
+    (stream,) = streams(frames + SPEECH)
+    assert (names(stream), stream.codec) == (NAMES, "PCMU")
+
+
+def test_a_reinvite_changes_what_a_type_means(listed):
+    first = call("96", ["rtpmap:96 PCMU/8000"]) + send(levels(30), 96)
+    second = call("96", ["rtpmap:96 G729/8000"], at=START + 0.59, in_dialog=True)
+    second += send(g729_like(20), 96, number=1030, timestamp=54_800, start=START + 0.6)
+    (stream,) = listed(first + second)
+    assert (stream.codec, stream.packets, stream.unusable) == ("PCMU+G729", 50, None)
+    (recording,) = recordings(first + second)
+    assert recording.bitstream is None
+    assert len(recording.samples(8000)) == 8000
+    np.testing.assert_array_equal(recording.samples(8000)[:4800], mu_law(levels(30)))
+
+
+def test_a_description_that_comes_late_explains_earlier_packets():
+    sent = send(levels(30), 96) + call("96", ["rtpmap:96 PCMU/8000"], at=START + 0.31, in_dialog=True)
+    (recording,) = recordings(sorted(sent))
+    assert names(recording.stream) == NAMES
+    np.testing.assert_array_equal(recording.samples(8000), mu_law(levels(30)))
+
+
+@pytest.mark.parametrize("hang_up", [[bye(START + 0.5)], []])
+def test_a_later_call_on_the_same_ports_and_ssrc_is_another_stream(hang_up, listed):
+    later = call(at=START + 0.9, call_id="call-2", caller="carol") + send(levels(30), 0, start=START + 1)
+    found = listed(call() + send(levels(20), 0) + hang_up + later)
+    assert [(stream.call_id, stream.from_, stream.packets) for stream in found] == [
+        ("call-1", "sip:alice@example.com", 20),
+        ("call-2", "sip:carol@example.com", 30),
+    ]
+
+
+def test_a_finished_call_does_not_claim_later_streams(listed):
+    (stream,) = listed([*call(), bye(START), *send(levels(10), 0, start=START + 5)])
+    assert stream.call_id is None
+
+
+def test_calls_that_share_one_port_keep_their_own_names(listed):
+    sent = []
+    for index in range(40):
+        source = ("192.0.2.1", 20000 + 2 * index)
+        sent += call(at=START + index / 100 - 0.005, ends=(source, BOB), call_id=f"call-{index}")
+        sent += send(levels(30), 0, source=source, start=START + index / 100)
+    assert [(s.call_id, s.packets) for s in listed(sorted(sent))] == [(f"call-{n}", 30) for n in range(40)]
+
+
+def test_a_challenged_invite_and_a_refused_reinvite_leave_the_call_alone(listed):
+    challenge = [call(at=START - 1)[0], Datagram(START - 0.9, sip("INVITE", status=407), BOB_SIP, ALICE_SIP)]
+    refused = [
+        call(at=START + 0.11, profile="RTP/SAVP", in_dialog=True)[0],
+        Datagram(START + 0.15, sip("INVITE", status=488), BOB_SIP, ALICE_SIP),
+    ]
+    (stream,) = listed(sorted(challenge + call() + send(levels(20), 0) + refused))
+    assert (names(stream), stream.packets, stream.unusable) == (NAMES, 20, None)
+
+
+KEYS = ["crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"]
+
+
+@pytest.mark.parametrize(
+    ("signals", "payload_type", "reason"),
+    [
+        (call(profile="RTP/SAVP"), 0, "encrypted (SRTP)"),
+        (call(profile="UDP/TLS/RTP/SAVPF")[:1], 0, "encrypted (SRTP)"),
+        (call("0", KEYS), 0, "encrypted (SRTP)"),
+        ([call("0", KEYS)[0], call("0")[1]], 0, None),
+        (call("96", ["rtpmap:96 H264/90000"], kind="video"), 96, "video"),
+        (call("96", ["rtpmap:96 iLBC/8000"]), 96, "unknown codec (iLBC)"),
+        (call("96", ["rtpmap:96 PCMU/16000"]), 96, "unknown codec (PCMU)"),
+        (
+            call("96", ["rtpmap:96 AMR/8000", "fmtp:96 crc=1"]),
+            96,
+            "unknown codec (AMR with CRCs or interleaving)",
+        ),
+        ([], 96, "unknown codec (type 96)"),
+        ([], 34, "video"),
+        ([], 13, "only DTMF or comfort noise"),
+    ],
+)
+def test_streams_that_cannot_be_heard_say_why(signals, payload_type, reason):
+    (recording,) = recordings(signals + send(levels(10), payload_type))
+    assert (recording.stream.unusable, recording.stream.packets) == (reason, 10)
+    assert len(recording.samples(16000)) == (0 if reason else 3200)
+
+
+def test_mangled_messages_never_lose_the_stream():
+    rng = random.Random(0)
+    splinters = [b"", b"\r\n", b"\nm=", b":", b" ", b"9" * 5000, b"<", b'"', b"\xff", "²".encode()]
+    for _ in range(300):
+        message = bytearray(INVITE)
+        for _ in range(3):
+            at = rng.randrange(len(message))
+            message[at : at + rng.randrange(4)] = rng.choice(splinters)
+        (stream,) = streams([Datagram(START, bytes(message), BOB_SIP, ALICE_SIP), *SPEECH])
+        assert stream.packets == 10
