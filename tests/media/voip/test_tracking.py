@@ -133,6 +133,10 @@ def test_other_udp_is_not_taken_for_rtp():
     assert streams(send(levels(4), 0)) == []
 
 
+def test_strays_from_long_before_do_not_join_a_stream():
+    assert counts(send(levels(3), 0, number=5, start=START - 600) + send(levels(10), 0)) == [(10, 0)]
+
+
 def test_too_many_streams_are_refused(monkeypatch):
     monkeypatch.setattr(capture, "MAX_STREAMS", 3)
     with pytest.raises(FileError, match="more than 3 RTP streams"):

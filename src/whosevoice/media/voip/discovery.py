@@ -15,6 +15,7 @@ PACKETS_ANNOUNCED = 2
 
 _MAX_HELD = 64
 _HELD_BYTES = 48 << 20  # at 50,000 junk packets a second, a real stream has a second between packets
+_HELD_SECONDS = 60
 _NEAR = 16
 _MAX_STEP_TICKS = 10 * 90000
 _COUNTERS = struct.Struct(">2xHI")
@@ -38,7 +39,9 @@ class Discovery:
 
     def offer(self, key: Key, datagram: bytes, sent_size: int, arrival: float) -> Candidate | None:
         """Hold a datagram. Gives its candidate once that is surely a stream."""
-        held = self._candidates.pop(key) or Candidate()
+        held = self._candidates.pop(key)
+        if held is None or arrival - held.arrivals[-1] > _HELD_SECONDS:
+            held = Candidate()
         held.datagrams.append(datagram)
         held.sent_sizes.append(sent_size)
         held.arrivals.append(arrival)

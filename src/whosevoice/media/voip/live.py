@@ -139,7 +139,7 @@ class Receiver:
         arrival: float,
         sent_size: int | None = None,
     ) -> None:
-        """Take one datagram, as `bytes`. `sent_size` is for one of which a capture kept only the beginning."""
+        """Take one datagram. `sent_size` is for one of which a capture kept only the beginning."""
         if not (HEADER_BYTES <= len(payload) <= MAX_PAYLOAD_BYTES and is_rtp_start(payload[0], payload[1])):
             self._n_junk += not is_rtcp(payload)
             return
