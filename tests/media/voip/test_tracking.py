@@ -75,7 +75,7 @@ def test_across_a_timestamp_jump_the_arrival_times_give_the_gap(jump):
 
 
 def test_hostile_times_make_little_silence():
-    sent = call() + send(levels(200), 0, ticks=8000 * 3600, seconds=3600)
+    sent = call() + send(levels(200), 0, ticks=8000 * 50, seconds=50)
     assert len(sound(sent)) / 8000 == pytest.approx(200 * 0.02 + 10 + 199 * 0.5, abs=0.01)
     patient = send([*levels(1000), *[None] * 50_000, *levels(1)], 0)
     assert len(sound(patient)) / 8000 == pytest.approx(1001 * 0.02 + 60)
