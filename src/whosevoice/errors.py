@@ -1,5 +1,8 @@
 """The errors that users can cause and mend."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """Base of every error that whosevoice raises on purpose."""
@@ -23,3 +26,16 @@ class GalleryError(Error):
 
 class ModelError(Error):
     """A system is unknown, cannot be had, or cannot do what was asked."""
+
+
+class ModelUnavailable(ModelError):
+    """A pretrained model is not on this machine and cannot be downloaded."""
+
+
+@contextmanager
+def file_errors(file: object) -> Iterator[None]:
+    """Turns the operating system's refusals into errors that name `file`."""
+    try:
+        yield
+    except OSError as error:
+        raise FileError(file, (error.strerror or str(error)).lower()) from None

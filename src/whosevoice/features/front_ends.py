@@ -1,0 +1,71 @@
+"""The two ways in which our networks hear a recording: as a filterbank, or as G.729 parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from whosevoice.features import filterbank
+from whosevoice.features.band import TELEPHONE_BINS, find_band
+from whosevoice.media.recording import Recording, regroup
+from whosevoice.types import Band, Floats, Mask
+
+LOG_FLOOR = -30.0
+_BLOCK_FRAMES = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A row of `values` for every 10 ms. `intact` is false where a loss has spoilt the row."""
+
+    values: Floats
+    intact: Mask
+
+
+class FrontEnd(Protocol):
+    """Rows begin with `n_bins` log energies, from low to high frequency; any other features follow."""
+
+    name: str
+    n_bins: int
+    n_telephone_bins: int
+    n_features: int
+
+    def blocks(self, recording: Recording) -> Iterator[Frames]:
+        """Consecutive blocks of about 30 s."""
+
+    def band(self, values: Floats) -> Band:
+        """The band that these rows of speech fill."""
+
+
+@dataclass
+class Filterbank:
+    window: filterbank.Window = "povey"
+    name: str = "filterbank"
+    n_bins: int = filterbank.N_BINS
+    n_telephone_bins: int = TELEPHONE_BINS
+    n_features: int = filterbank.N_BINS
+
+    def blocks(self, recording: Recording) -> Iterator[Frames]:
+        energies = filterbank.energy_blocks(recording.blocks(filterbank.RATE), self.window)
+        for block in regroup(energies, _BLOCK_FRAMES):
+            yield Frames(np.log(block + np.float32(np.exp(LOG_FLOOR))), np.ones(len(block), bool))
+
+    def band(self, values: Floats) -> Band:
+        return find_band(values)
+
+
+def front_end(name: str) -> FrontEnd:
+    if name == "filterbank":
+        return Filterbank()
+    from whosevoice.features.coded import Coded  # loads Numba
+
+    return Coded()
+
+
+def limit_to_band(front_end: FrontEnd, values: Floats, band: Band) -> Floats:
+    """Blanks what a resampler or a codec has left above the telephone band, which says nothing of a voice."""
+    if band == "narrowband":
+        values = values.copy()
+        values[:, front_end.n_telephone_bins : front_end.n_bins] = LOG_FLOOR
+    return values

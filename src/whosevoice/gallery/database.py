@@ -1,0 +1,140 @@
+"""The gallery's SQLite file: its schema, its version, and transactions that survive a kill."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from whosevoice.errors import GalleryError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"whov")
+_WAIT_SECONDS = 600
+
+_SCHEMA = (
+    "CREATE TABLE speakers (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    # Ids are never reused, so evidence computed outside a transaction cannot land on another recording.
+    """CREATE TABLE recordings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        speaker INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
+        digest BLOB NOT NULL, file TEXT NOT NULL, speech_seconds REAL NOT NULL,
+        encoding TEXT NOT NULL, rate INTEGER NOT NULL,
+        added TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+        UNIQUE (digest, speaker))""",
+    "CREATE INDEX recordings_by_speaker ON recordings (speaker)",
+    """CREATE TABLE sound (
+        recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
+        position INTEGER NOT NULL, scale REAL NOT NULL, data BLOB NOT NULL,
+        PRIMARY KEY (recording, position))""",
+    """CREATE TABLE evidence (
+        recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
+        fingerprint TEXT NOT NULL, speech_seconds REAL NOT NULL, band TEXT NOT NULL,
+        width INTEGER NOT NULL, data BLOB NOT NULL,
+        PRIMARY KEY (recording, fingerprint))""",
+    "CREATE TABLE tied_system (name TEXT NOT NULL, fingerprint TEXT NOT NULL)",
+    "CREATE TABLE tied_files (name TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+class Database:
+    """One connection, shared between threads. The file is made by the first write, never by a read."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._location = self.path.expanduser().absolute()
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+
+    def exists(self) -> bool:
+        return self._location.exists()
+
+    def is_same_file(self, other: "Database") -> bool:
+        return self._location.samefile(other._location)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view. A gallery that does not exist yet reads as an empty one."""
+        with self._guarded():
+            if self._connection or self.exists():
+                with self._transaction("BEGIN") as connection:
+                    if self._has_schema(connection):
+                        yield connection
+                        return
+            empty = sqlite3.connect(":memory:")
+            try:
+                empty.executescript(";".join(_SCHEMA))
+                yield empty
+            finally:
+                empty.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """All of the block's changes are on the disk when it ends, or none is."""
+        with self._guarded():
+            if not self.exists():
+                self._location.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._location.touch(0o600)
+            with self._transaction("BEGIN IMMEDIATE") as connection:
+                if not self._has_schema(connection):
+                    self._location.chmod(0o600)  # the empty file may be someone else's making
+                    for statement in _SCHEMA:
+                        connection.execute(statement)
+                yield connection
+
+    def rewrite(self) -> None:
+        """Rebuilds the file, since stale copies of deleted rows can outlive `secure_delete` in live pages."""
+        with self._guarded():
+            self._connect().execute("VACUUM")
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except sqlite3.Error as error:
+                foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
+                cause = "not a whosevoice gallery" if foreign else error
+                raise GalleryError(f"{self.path}: {cause}") from None
+            except OSError as error:
+                raise GalleryError(f"{self.path}: {error.strerror}") from None
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        connection = self._connect()
+        connection.execute(begin)
+        with connection:
+            yield connection
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(
+                self._location, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            # The rollback journal is kept in preference to WAL, whose side file would hold removed voices.
+            connection.executescript(
+                "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;"
+                "PRAGMA trusted_schema = OFF"
+            )
+            self._connection = connection
+        return self._connection
+
+    def _has_schema(self, connection: sqlite3.Connection) -> bool:
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if application != _APPLICATION_ID:
+            if application or connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise GalleryError(f"{self.path}: not a whosevoice gallery")
+            return False
+        if version > FORMAT_VERSION:
+            raise GalleryError(f"{self.path}: saved in format {version} by a later release; upgrade whosevoice")
+        return True

@@ -1,0 +1,82 @@
+"""The people in a gallery. Needs no audio library, so that listing them is quick."""
+
+import sqlite3
+import unicodedata
+from dataclasses import dataclass
+
+from whosevoice.errors import GalleryError
+from whosevoice.gallery.database import Database
+
+MAX_NAME_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Speaker:
+    speaker: str
+    recordings: int
+    speech_seconds: float
+
+
+def clean_name(name: str) -> str:
+    """One spelling for names that look the same, such as those typed on macOS and on Windows."""
+    name = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise GalleryError(f"a speaker's name must have 1 to {MAX_NAME_LENGTH} characters")
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+        raise GalleryError(f"the name {name!r} holds control characters or undecodable bytes")
+    return name
+
+
+def find(database: Database, connection: sqlite3.Connection, name: str) -> int:
+    row = connection.execute("SELECT id FROM speakers WHERE name = ?", (clean_name(name),)).fetchone()
+    if row is None:
+        raise not_enrolled(database, name)
+    return row[0]
+
+
+def find_or_add(connection: sqlite3.Connection, name: str) -> int:
+    name = clean_name(name)
+    connection.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (name,))
+    return connection.execute("SELECT id FROM speakers WHERE name = ?", (name,)).fetchone()[0]
+
+
+def not_enrolled(database: Database, name: str) -> GalleryError:
+    return GalleryError(f"{database.path}: nobody is enrolled as {name!r}; `gallery list` shows who is")
+
+
+def list_speakers(database: Database) -> list[Speaker]:
+    with database.reading() as connection:
+        rows = connection.execute(
+            "SELECT name, count(*), round(sum(speech_seconds), 2) FROM speakers"
+            " JOIN recordings ON speaker = speakers.id GROUP BY name ORDER BY name"
+        )
+        return [Speaker(*row) for row in rows]
+
+
+def rename(database: Database, name: str, new_name: str) -> None:
+    new_name = clean_name(new_name)
+    _require(database, name)
+    with database.writing() as connection:
+        speaker = find(database, connection, name)
+        try:
+            connection.execute("UPDATE speakers SET name = ? WHERE id = ?", (new_name, speaker))
+        except sqlite3.IntegrityError:
+            raise GalleryError(f"{database.path}: someone is already enrolled as {new_name!r}") from None
+
+
+def remove(database: Database, *names: str) -> None:
+    _require(database, *names)
+    with database.writing() as connection:
+        speakers = [(find(database, connection, name),) for name in names]
+        connection.executemany("DELETE FROM speakers WHERE id = ?", speakers)
+    try:
+        database.rewrite()
+    except GalleryError as error:
+        raise GalleryError(f"{error}; the speaker is removed, but the file could not be rebuilt") from None
+
+
+def _require(database: Database, *names: str) -> None:
+    """Fails before a write could create a gallery at a mistyped path."""
+    with database.reading() as connection:
+        for name in names:
+            find(database, connection, name)

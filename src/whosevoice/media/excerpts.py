@@ -1,0 +1,38 @@
+"""Parts of a recording, by time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whosevoice.media.recording import Bitstream, FrameKind, Recording
+from whosevoice.types import FRAMES_PER_SECOND, Floats
+
+Span = tuple[float, float]
+
+
+def excerpt(recording: Recording, spans: Sequence[Span]) -> Recording:
+    """The sound within `spans` (start and end in seconds, in order, not overlapping), joined."""
+
+    def read() -> Iterator[Floats]:
+        bounds = np.rint(np.reshape(spans, (-1, 2)) * recording.rate)
+        position = 0
+        for block in recording.read():
+            inside = (bounds - position).clip(0, len(block)).astype(int)
+            yield from (block[start:end] for start, end in inside[inside[:, 0] < inside[:, 1]])
+            position += len(block)
+            if position >= bounds.max(initial=0):
+                return
+
+    bitstream = recording.bitstream and _cut_bitstream(recording.bitstream, spans)
+    return replace(recording, read=read, bitstream=bitstream)
+
+
+def _cut_bitstream(bitstream: Bitstream, spans: Sequence[Span]) -> Bitstream:
+    bounds = np.rint(np.reshape(spans, (-1, 2)) * FRAMES_PER_SECOND).clip(0, len(bitstream.kinds)).astype(int)
+    rows = np.concatenate([np.arange(0), *(np.arange(start, end) for start, end in bounds)])
+    frames, kinds = bitstream.frames[rows], bitstream.kinds[rows]
+    # The codec's predictors are wrong after a cut, just as after a loss.
+    after_cut = np.flatnonzero(np.diff(rows) != 1) + 1
+    frames[after_cut], kinds[after_cut] = 0, FrameKind.ERASED
+    return Bitstream(frames, kinds)

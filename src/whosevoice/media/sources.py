@@ -1,0 +1,183 @@
+"""Whatever users hand us, to recordings."""
+
+import io
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whosevoice.errors import FileError, file_errors
+from whosevoice.media import g729, voip
+from whosevoice.media.audio import Audio, check_finite, check_shape, has_header, open_audio
+from whosevoice.media.channels import split_channels
+from whosevoice.media.recording import Recording
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | tuple[ArrayLike, int]
+"""A path (`-` is standard input), the bytes of a file, or samples and their rate."""
+
+STANDARD_INPUT = "-"
+HEAD_BYTES = 12
+
+_G729_READERS = {".g729": g729.read_raw, ".bit": g729.read_serial}
+_NOT_MEDIA = {
+    *(".csv", ".tsv", ".txt", ".md", ".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".xlsx", ".log"),
+    *(".rttm", ".textgrid", ".eaf", ".srt", ".vtt", ".lab", ".m3u", ".m3u8", ".cue"),
+    *(".png", ".jpg", ".jpeg", ".ini", ".db", ".npy", ".npz", ".zip"),
+}
+
+
+@dataclass(frozen=True)
+class Content:
+    """A file's bytes. Each call of `open` gives a new reader at the start."""
+
+    file: str
+    head: bytes
+    open: Callable[[], BinaryIO]
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, tuple):
+        return "<samples>"
+    return "<bytes>" if isinstance(source, bytes) else os.fspath(source)
+
+
+def files_in(folder: str | os.PathLike[str]) -> Iterator[str]:
+    """The files under a folder, in order, less hidden ones and those that plainly are not recordings."""
+
+    def refuse(error: OSError) -> None:
+        raise FileError(error.filename, error.strerror or "cannot be listed")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if not name.startswith(".") and PurePath(name).suffix.lower() not in _NOT_MEDIA:
+                yield os.path.join(parent, name)  # noqa: PTH118 (pathlib would respell the path as given)
+
+
+@contextmanager
+def reading(file: str) -> Iterator[io.BufferedReader]:
+    """A path or standard input, read once from start to end."""
+    with file_errors(file):
+        if file == STANDARD_INPUT:
+            yield sys.stdin.buffer  # type: ignore[misc]
+        else:
+            with Path(file).open("rb") as binary:
+                yield binary
+
+
+def is_pipe(file: str) -> bool:
+    with suppress(OSError, ValueError):  # opening the file will name the cause
+        return stat.S_ISFIFO(os.stat(0 if file == STANDARD_INPUT else file).st_mode)  # noqa: PTH116
+    return False
+
+
+def open_content(source: str | os.PathLike[str] | bytes) -> Content:
+    if isinstance(source, bytes):
+        return Content(name_of(source), source[:HEAD_BYTES], lambda: io.BytesIO(source))
+    file = name_of(source)
+    with reading(file) as binary:
+        if file == STANDARD_INPUT or is_pipe(file):
+            return spool(binary, file)
+        return Content(file, binary.read(HEAD_BYTES), lambda: Path(file).open("rb"))
+
+
+def spool(binary: BinaryIO, file: str) -> Content:
+    """Keeps a pipe's bytes in a nameless temporary file, since decoders seek."""
+    copy, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115 (closed with the reader's class)
+    shutil.copyfileobj(binary, copy)
+
+    class Reader(io.RawIOBase):
+        position = 0
+
+        def readable(self) -> bool:
+            return True
+
+        seekable = readable
+
+        def seek(self, offset: int, whence: int = 0) -> int:
+            with lock:
+                copy.seek(self.position)
+                self.position = copy.seek(offset, whence)
+            return self.position
+
+        def readinto(self, buffer: Any) -> int:
+            with lock:
+                copy.seek(self.position)
+                n_read = copy.readinto(buffer)
+            self.position += n_read
+            return n_read
+
+    weakref.finalize(Reader, copy.close)
+    return Content(file, Reader().read(HEAD_BYTES) or b"", lambda: io.BufferedReader(Reader()))
+
+
+def load(
+    source: Source | Content,
+    channel: int | None = None,
+    ssrc: int | None = None,
+    payload_types: Mapping[int, str] | None = None,
+) -> list[Recording]:
+    """A recording for each distinct channel or RTP stream, or only for the one picked."""
+    if isinstance(source, tuple):
+        file = name_of(source)
+        recordings = split_channels(_as_audio(*source, file), file, channel)
+    else:
+        content = source if isinstance(source, Content) else open_content(source)
+        file = content.file
+        with file_errors(file):
+            recordings = _decode(content, channel, payload_types)
+    if channel is not None and recordings[0].channel != channel:
+        raise FileError(file, f"it has no channel {channel}")
+    if ssrc is not None:
+        recordings = [each for each in recordings if each.stream and each.stream.ssrc == ssrc]
+        if not recordings:
+            raise FileError(file, f"it has no RTP stream with SSRC {ssrc}; `whosevoice streams` lists them")
+    return recordings
+
+
+def _decode(content: Content, channel: int | None, payload_types: Mapping[int, str] | None) -> list[Recording]:
+    file = content.file
+    if not content.head:
+        raise FileError(file, "the file is empty")
+    if voip.is_capture(content.head):
+        with content.open() as binary:
+            if recordings := voip.read_capture(binary, file, payload_types):
+                return recordings
+        raise FileError(file, "the capture holds no RTP stream")
+    read_g729 = _G729_READERS.get(PurePath(file).suffix.lower())
+    if read_g729 and not has_header(content.head):
+        with content.open() as binary:
+            return [g729.from_bitstream(read_g729(binary.read(), file), file)]
+    return split_channels(open_audio(content.open, content.head, file), file, channel)
+
+
+def _as_audio(samples: ArrayLike, rate: int, file: str) -> Audio:
+    """Floats are taken as they are and integers at their type's full scale. The longer axis is time."""
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
+        raise FileError(file, "samples must be real numbers, in one dimension or two")
+    array = np.atleast_2d(array)
+    if len(array) > array.shape[1] > 0:
+        array = array.T
+    rate = round(rate)
+    check_shape(rate, len(array), file)
+    half_range = 1.0 if array.dtype.kind == "f" else 2.0 ** (8 * array.itemsize - 1)
+    centre = 1 if array.dtype.kind == "u" else 0
+
+    def read() -> Iterator[np.ndarray]:
+        for at in range(0, array.shape[1], 10 * rate):
+            block = array[:, at : at + 10 * rate].astype(np.float32) / half_range - centre
+            yield check_finite(block, file)
+
+    return Audio(rate, len(array), read)

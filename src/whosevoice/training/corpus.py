@@ -1,0 +1,76 @@
+"""Labelled recordings to the frames that a network trains on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from whosevoice.media import g729
+from whosevoice.media.recording import Recording, from_samples
+from whosevoice.training import augment
+from whosevoice.training.codecs import encode_g729
+from whosevoice.types import Floats, Integers, Mask
+
+SPEEDS = (0.84, 0.92, 1.0, 1.08, 1.16)
+_HOP = 160
+_HANGOVER_FRAMES = 13
+
+
+def loud_frames(samples: Floats) -> Mask:
+    """Which 10 ms frames of a clean recording hold speech, judged by level alone."""
+    power = samples[: len(samples) // _HOP * _HOP].reshape(-1, _HOP).var(axis=1)
+    level = 10 * np.log10(ndimage.uniform_filter1d(power, 3).clip(1e-10))
+    floor, peak = np.percentile(level, (5, 95))
+    threshold = np.clip(floor + 9, peak - 32, peak - 15)
+    return ndimage.maximum_filter1d(level > threshold, _HANGOVER_FRAMES)
+
+
+def without_pauses(samples: Floats) -> Floats:
+    keep = np.repeat(loud_frames(samples), _HOP)
+    return samples[: len(keep)][keep]
+
+
+def over_g729(samples: Floats, rng: np.random.Generator) -> Recording:
+    if rng.random() < 0.3:
+        samples = augment.telephone_band(samples, rng)
+    return g729.from_bitstream(encode_g729(augment.convert(samples, augment.RATE, 8000)), "<G.729>")
+
+
+def over_telephone(samples: Floats, rng: np.random.Generator) -> Recording:
+    """Some telephone channel, with or without G.729. Our own encoder serves, so nothing more is needed."""
+    from whosevoice.features.g729 import Encoder
+
+    if rng.random() < 0.3:
+        samples = augment.telephone_band(samples, rng)
+    narrow = augment.convert(samples, augment.RATE, 8000)
+    if rng.random() < 0.25:
+        return from_samples(narrow, 8000)
+    return g729.from_bitstream(Encoder().encode(narrow), "<G.729>")
+
+
+def renditions(
+    samples: Floats, noises: Sequence[Floats], rng: np.random.Generator
+) -> Iterator[tuple[int, Recording]]:
+    """A recording's speech at each speed (by index): as it is, in another room, and through G.729."""
+    speech = without_pauses(samples)
+    for index, speed in enumerate(SPEEDS):
+        played = augment.play_at(speech, speed)
+        yield index, from_samples(augment.at_level(played, -26), augment.RATE)
+        in_a_room = augment.another_session(augment.echo(played, rng), noises, rng)
+        yield index, from_samples(in_a_room, augment.RATE)
+        yield index, over_g729(augment.another_session(augment.equalise(played, rng), noises, rng), rng)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Utterances of [n_frames, n_features] in half precision. Each speed of a speaker is a class."""
+
+    utterances: list[Floats]
+    classes: Integers
+
+    def crops(self, chosen: Integers, n_frames: int, rng: np.random.Generator) -> Floats:
+        """[n_chosen, n_frames, n_features]. A crop that passes the end goes on from the start."""
+        span = np.arange(n_frames)
+        utterances = (self.utterances[index] for index in chosen)
+        return np.stack([rows.take(span + rng.integers(len(rows)), 0, mode="wrap") for rows in utterances])
