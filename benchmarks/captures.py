@@ -6,16 +6,13 @@ streams, half of them G.729 and half G.711. Needs tshark.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.common import WHOSEVOICE, measure
 from tests.media.voip import build
 from tests.media.voip.helpers import g729_like, levels
 
@@ -24,13 +21,6 @@ PACKETS_PER_SECOND = 50
 PACKETS_PER_CALL = 60 * PACKETS_PER_SECOND
 PCAP_HEADER_BYTES = 24
 RTP_AT = 16 + 14 + 20 + 8  # past a record's header, Ethernet, IPv4 and UDP
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    output: str
 
 
 def records(datagrams: list[build.Datagram]) -> bytes:
@@ -76,22 +66,8 @@ def write_capture(path: Path, n_bytes: float) -> tuple[int, int]:
     return n_streams, n_packets
 
 
-def measure(command: list[str]) -> Cost:
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{command[0]} failed with status {process.returncode}")
-        output.seek(0)
-        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return Cost(seconds, usage.ru_utime + usage.ru_stime, megabytes, output.read())
-
-
 def our_command(path: Path) -> list[str]:
-    return [str(Path(sys.executable).with_name("whosevoice")), "streams", str(path), "--json"]
+    return [WHOSEVOICE, "streams", str(path), "--json"]
 
 
 def main() -> None:

@@ -6,7 +6,6 @@ Needs libbcg729, dtaidistance and the speech data.
 import argparse
 import ctypes
 import ctypes.util
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,13 +14,13 @@ import numpy as np
 from dtaidistance import dtw_ndim
 from numba import njit
 
+from benchmarks.common import SHARED
 from whosevoice.features import g729
 from whosevoice.learning import dtw
 from whosevoice.media.g729 import FRAME_SAMPLES, read_raw, synthesize
 from whosevoice.media.recording import Bitstream
 from whosevoice.types import FRAMES_PER_SECOND
 
-SHARED = Path(os.environ.get("WHOSEVOICE_SHARED", Path(__file__).parents[2] / "shared"))
 N_ROUNDS = 5
 N_FRAMES = 60 * FRAMES_PER_SECOND
 
@@ -80,9 +79,7 @@ def _encode_all(encode: Callable[..., None], channel: int, pcm: np.ndarray, fram
 
 def print_row(job: str, unit: str, amount: float, peer_name: str, seconds: tuple[float, float]) -> None:
     ours, peer = seconds
-    print(
-        f"| {job} | {unit} | {amount / ours:,.0f} | {peer_name} | {amount / peer:,.0f} | {peer / ours:.1f} |"
-    )
+    print(f"| {job} | {unit} | {amount / ours:,.0f} | {peer_name} | {amount / peer:,.0f} | {peer / ours:.1f} |")
 
 
 def time_codec(peer: Bcg729, bitstream: Bitstream) -> None:

@@ -1,4 +1,7 @@
+import importlib.util
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,3 +22,34 @@ def data():
     if not (SHARED / "data").is_dir():
         missing("the speech data")
     return SHARED / "data"
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path):
+    """No test touches the user's gallery or follows their choice of system."""
+    monkeypatch.setenv("WHOSEVOICE_GALLERY", str(tmp_path / "default-gallery.db"))
+    monkeypatch.delenv("WHOSEVOICE_SYSTEM", raising=False)
+
+
+@pytest.fixture
+def campplus(monkeypatch):
+    """The test copy of CAM++, in place of the hub's."""
+    model = SHARED / "models" / "campplus.onnx"
+    if not model.is_file():
+        missing("a copy of CAM++")
+    monkeypatch.setenv("WHOSEVOICE_MODELS", str(model.parent))
+    return model
+
+
+@pytest.fixture(scope="session")
+def ffmpeg():
+    """Runs the system's FFmpeg, which makes files as other programs save them."""
+    if not shutil.which("ffmpeg"):
+        missing("ffmpeg")
+    return lambda *arguments: subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+@pytest.fixture(scope="session")
+def needs_torch():
+    if not importlib.util.find_spec("torch"):
+        missing("the extra `train`")

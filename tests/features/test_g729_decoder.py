@@ -160,9 +160,7 @@ def test_losses_fade_and_pauses_are_silent():
     np.testing.assert_array_equal(parameters.lsf[6], parameters.lsf[5])
     np.testing.assert_array_equal(parameters.delay[6], np.rint(parameters.delay[5, 1]) + np.arange(2))
     np.testing.assert_allclose(parameters.pitch_gain[6] / parameters.pitch_gain[5, 1], [0.9, 0.81], rtol=1e-5)
-    np.testing.assert_allclose(
-        parameters.code_gain[6] / parameters.code_gain[5, 1], [0.98, 0.9604], rtol=1e-5
-    )
+    np.testing.assert_allclose(parameters.code_gain[6] / parameters.code_gain[5, 1], [0.98, 0.9604], rtol=1e-5)
     np.testing.assert_allclose(parameters.level[[13, 14, 16, 17]], g729.SILENCE_DB, rtol=1e-6)
     np.testing.assert_array_equal(parameters.lsf[17], parameters.lsf[16])
 

@@ -8,11 +8,11 @@ from whosevoice.types import Band, Floats
 TELEPHONE_BINS = bins_between(0, 3650).stop
 
 _LOW, _HIGH = bins_between(300, 3400), bins_between(4900, 7000)
-_MIRROR_OF_HIGH = bins_between(8000 - 7000, 8000 - 4900)
+_IMAGE, _ORIGINAL = bins_between(4900, 5600), bins_between(8000 - 5600, 8000 - 4900)
 _DECIBELS = 10 / np.log(10)
 _MAX_DECIBELS_BELOW = 33
 _MIN_SWING_DECIBELS = 5
-_MIRROR_CORRELATION = 0.97
+_MIRROR_CORRELATION = 0.95
 
 
 def find_band(log_energies: Floats) -> Band:
@@ -21,13 +21,13 @@ def find_band(log_energies: Floats) -> Band:
     Such images are what resampling by repeating or interpolating samples makes of telephone audio.
     """
     energies = np.exp(log_energies)
-    low, high, mirror = (
-        _DECIBELS * np.log(energies[:, bins].sum(axis=1)) for bins in (_LOW, _HIGH, _MIRROR_OF_HIGH)
+    low, high, image, original = (
+        _DECIBELS * np.log(energies[:, bins].sum(axis=1)) for bins in (_LOW, _HIGH, _IMAGE, _ORIGINAL)
     )
     quiet, loud = np.percentile(high, (10, 97))
     if loud < np.percentile(low, 97) - _MAX_DECIBELS_BELOW or loud - quiet < _MIN_SWING_DECIBELS:
         return "narrowband"
-    heard = high > max(np.median(high) - 1e-3, loud - 25)
-    high, mirror = high[heard] - high[heard].mean(), mirror[heard] - mirror[heard].mean()
-    is_image = high @ mirror > _MIRROR_CORRELATION * np.sqrt((high @ high) * (mirror @ mirror))
+    heard = image >= np.median(image)
+    image, original = image[heard] - image[heard].mean(), original[heard] - original[heard].mean()
+    is_image = image @ original > _MIRROR_CORRELATION * np.sqrt((image @ image) * (original @ original))
     return "narrowband" if is_image else "wideband"

@@ -117,9 +117,7 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(
-                self._location, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            connection = sqlite3.connect(self._location, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
             # The rollback journal is kept in preference to WAL, whose side file would hold removed voices.
             connection.executescript(
                 "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;"

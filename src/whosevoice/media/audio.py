@@ -126,9 +126,7 @@ def _open_with_ffmpeg(opener: Callable[[], BinaryIO], file: str, raw: tuple[str,
     def opened() -> Iterator[av.AudioStream]:
         with opener() as binary:
             try:
-                container = av.open(
-                    _Nameless(binary), "r", raw[0] if raw else None, options, metadata_errors="replace"
-                )
+                container = av.open(_Nameless(binary), "r", raw[0] if raw else None, options, metadata_errors="replace")
             except av.FFmpegError:
                 raise FileError(file, "not audio, video or a capture in a known format, or damaged") from None
             with container:

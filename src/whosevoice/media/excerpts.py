@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from whosevoice.media.recording import Bitstream, FrameKind, Recording
-from whosevoice.types import FRAMES_PER_SECOND, Floats
+from whosevoice.media.recording import Bitstream, FrameKind, Layout, Recording
+from whosevoice.types import FRAMES_PER_SECOND, Floats, Integers
 
 Span = tuple[float, float]
 
@@ -25,12 +25,24 @@ def excerpt(recording: Recording, spans: Sequence[Span]) -> Recording:
                 return
 
     bitstream = recording.bitstream and _cut_bitstream(recording.bitstream, spans)
-    return replace(recording, read=read, bitstream=bitstream)
+    layout = recording.layout and _cut_layout(recording.layout, spans)
+    return replace(recording, read=read, bitstream=bitstream, layout=layout)
+
+
+def _rows_within(spans: Sequence[Span], n_frames: int) -> Integers:
+    bounds = np.rint(np.reshape(spans, (-1, 2)) * FRAMES_PER_SECOND).clip(0, n_frames).astype(int)
+    return np.concatenate([np.arange(0), *(np.arange(start, end) for start, end in bounds)])
+
+
+def _cut_layout(layout: Layout, spans: Sequence[Span]) -> Layout:
+    if layout.powers is None:
+        return layout
+    microphones = tuple(excerpt(each, spans) for each in layout.microphones)
+    return replace(layout, microphones=microphones, powers=layout.powers[_rows_within(spans, len(layout.powers))])
 
 
 def _cut_bitstream(bitstream: Bitstream, spans: Sequence[Span]) -> Bitstream:
-    bounds = np.rint(np.reshape(spans, (-1, 2)) * FRAMES_PER_SECOND).clip(0, len(bitstream.kinds)).astype(int)
-    rows = np.concatenate([np.arange(0), *(np.arange(start, end) for start, end in bounds)])
+    rows = _rows_within(spans, len(bitstream.kinds))
     frames, kinds = bitstream.frames[rows], bitstream.kinds[rows]
     # The codec's predictors are wrong after a cut, just as after a loss.
     after_cut = np.flatnonzero(np.diff(rows) != 1) + 1

@@ -51,6 +51,19 @@ class Stream:
 
 
 @dataclass(frozen=True, eq=False)
+class Layout:
+    """How a channel stands to the others of its file.
+
+    `microphones` are the channels, itself among them, that hear the same people at different levels.
+    `powers` is [n_frames, n_microphones], for every 10 ms.
+    """
+
+    is_one_of_several: bool
+    microphones: tuple["Recording", ...] = ()
+    powers: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     """One channel of a file or one RTP stream.
 
@@ -64,6 +77,7 @@ class Recording:
     channel: int | None = None
     stream: Stream | None = None
     bitstream: Bitstream | None = None
+    layout: Layout | None = None
 
     def blocks(self, rate: int) -> Iterator[Floats]:
         """The samples at `rate`, in blocks of any length."""
@@ -97,9 +111,9 @@ def resample(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[
     yield from (converted.to_ndarray()[0] for converted in resampler.resample(None))
 
 
-def regroup(blocks: Iterable[NDArray[np.generic]], size: int) -> Iterator[Floats]:
+def regroup(blocks: Iterable[Floats], size: int) -> Iterator[Floats]:
     """The same rows in blocks of exactly `size`, but for a shorter last one."""
-    waiting: list[NDArray[np.generic]] = []
+    waiting: list[Floats] = []
     n_waiting = 0
     for block in blocks:
         waiting.append(block)

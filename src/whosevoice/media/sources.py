@@ -170,7 +170,7 @@ def _as_audio(samples: ArrayLike, rate: int, file: str) -> Audio:
     array = np.atleast_2d(array)
     if len(array) > array.shape[1] > 0:
         array = array.T
-    rate = round(rate)
+    rate = int(rate)
     check_shape(rate, len(array), file)
     half_range = 1.0 if array.dtype.kind == "f" else 2.0 ** (8 * array.itemsize - 1)
     centre = 1 if array.dtype.kind == "u" else 0

@@ -65,7 +65,7 @@ def coloured_noise(n_samples: int, rng: np.random.Generator) -> Floats:
 def some_noise(n_samples: int, noises: Sequence[Floats], rng: np.random.Generator) -> Floats:
     if not noises or rng.random() < 0.6:
         return coloured_noise(n_samples, rng)
-    noise = noises[rng.integers(len(noises))]
+    noise = noises[int(rng.integers(len(noises)))]
     return equalise(noise.take(rng.integers(len(noise)) + np.arange(n_samples), mode="wrap"), rng, 5)
 
 

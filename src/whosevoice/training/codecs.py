@@ -14,6 +14,7 @@ _FRAME_SAMPLES = 80
 _FRAME_BYTES = 10
 
 
+@cache
 def has_g729_encoder() -> bool:
     return ctypes.util.find_library("bcg729") is not None
 

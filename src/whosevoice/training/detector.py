@@ -75,7 +75,7 @@ def scenes(
 
 
 def _some_speech(speech: Sequence[Floats], n_samples: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
-    whole = speech[rng.integers(len(speech))]
+    whole = speech[int(rng.integers(len(speech)))]
     whole = augment.play_at(whole, rng.choice((0.8, 0.9, 1, 1, 1.1, 1.25)))
     rows = np.arange(_SCENE_FRAMES + 3) + rng.integers(len(whole) // _HOP)
     sound = whole[: len(whole) // _HOP * _HOP].reshape(-1, _HOP).take(rows, 0, mode="wrap").ravel()

@@ -71,7 +71,7 @@ def _oscillate(table: Floats, hertz: Floats) -> Floats:
 
 def _instrument(n_samples: int, beat: float, scale: Floats, rng: np.random.Generator) -> Floats:
     """Notes or chords, plucked or blown, with a timbre that changes as they ring."""
-    sound = np.zeros(n_samples + 4 * RATE, np.float32)
+    sound: Floats = np.zeros(n_samples + 4 * RATE, np.float32)
     degree = int(np.searchsorted(scale, rng.uniform(-22, 20)))
     bright, dull = (_timbre(440 * 2 ** (scale[degree] / 12), rng) for _ in range(2))
     attack, decay = 10 ** rng.uniform(-2.7, -0.8), rng.choice((0, 10 ** rng.uniform(0, 1.3)))

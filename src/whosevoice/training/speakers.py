@@ -1,5 +1,6 @@
 """The recipe of `compact` and `coded`: a margin softmax over the corpus's speakers and speeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from whosevoice.features import front_ends
 from whosevoice.features.front_ends import LOG_FLOOR, FrontEnd
 from whosevoice.progress import Progress, ignore_progress
-from whosevoice.training.corpus import Corpus
+from whosevoice.systems.network import NETWORK_FILE, load
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.training.augment import RATE
+from whosevoice.training.corpus import Corpus, build_corpus
 from whosevoice.training.network import N_DIMENSIONS, SpeakerNetwork
 from whosevoice.training.optimise import export, optimise
+from whosevoice.types import Floats
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,32 @@ class Recipe:
 
 RECIPES = {"compact": Recipe("filterbank", 224, 18_000), "coded": Recipe("coded", 160, 14_000)}
 
+_RECIPE_HOURS = 7  # the speech that those steps suit
 _BATCH = 80
 _SHORT_FRAMES, _LONG_FRAMES = 120, 240
 _LONG_FROM = 0.8  # short crops teach more in a given time, and long ones at the end match real use
 _SCALE = 30
 _MARGIN = 0.25
 _FULL_MARGIN_FROM = 0.3
+
+
+def train_recogniser(
+    kind: str,
+    speech: Sequence[tuple[str, Floats]],
+    noises: Sequence[Floats],
+    n_steps: int | None,
+    n_cores: int,
+    progress: Progress = ignore_progress,
+) -> Recogniser:
+    """An uncalibrated `compact` or `coded`, from pairs of speaker and 16 kHz samples."""
+    recipe = RECIPES[kind]
+    hearing = front_ends.front_end(recipe.front_end)
+    corpus = build_corpus(hearing, speech, noises, n_cores, progress)
+    hours = sum(len(samples) for _, samples in speech) / RATE / 3600
+    n_steps = n_steps or round(recipe.n_steps * np.clip(hours / _RECIPE_HOURS, 0.02, 10))
+    torch.set_num_threads(n_cores)
+    model = train_speaker_network(hearing, corpus, recipe.width, n_steps, progress)
+    return Recogniser(kind, kind, load({NETWORK_FILE: model}, kind), None)
 
 
 def train_speaker_network(

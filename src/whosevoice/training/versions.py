@@ -10,6 +10,8 @@ from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import over_telephone
 from whosevoice.types import Floats
 
+N_WHOLE_VERSIONS = 2
+
 _SHORTEST_SECONDS, _LONGEST_CROP_SECONDS = 0.9, 5
 
 

@@ -100,9 +100,7 @@ def udp(datagram):
 
 def tcp(datagram, sequence_number):
     ports = datagram.source[1], datagram.destination[1]
-    return (
-        struct.pack(">HHIIBBHI", *ports, sequence_number % 2**32, 0, 0x50, 0x18, 9999, 0) + datagram.payload
-    )
+    return struct.pack(">HHIIBBHI", *ports, sequence_number % 2**32, 0, 0x50, 0x18, 9999, 0) + datagram.payload
 
 
 def ip(datagram, body=None, protocol=17, offset=0, more=False):
@@ -111,9 +109,7 @@ def ip(datagram, body=None, protocol=17, offset=0, more=False):
     addresses = b"".join(ipaddress.ip_address(end[0]).packed for end in datagram[2:])
     if len(addresses) == 8:
         fragment = offset // 8 | more << 13
-        return (
-            struct.pack(">BBHHHBBH", 0x45, 0, 20 + len(body), 7, fragment, 64, protocol, 0) + addresses + body
-        )
+        return struct.pack(">BBHHHBBH", 0x45, 0, 20 + len(body), 7, fragment, 64, protocol, 0) + addresses + body
     if offset or more:
         body, protocol = struct.pack(">BBHI", protocol, 0, offset | more, 7) + body, 44
     return struct.pack(">IHBB", 6 << 28, len(body), protocol, 64) + addresses + body
@@ -167,7 +163,5 @@ def pcapng(items, links=(ETHERNET,), order="<", resolution=6, offset=0):
         interface = index % len(links)
         ((arrival, data),) = _frames([item], links[interface])
         high, low = divmod(round((arrival - offset) * ticks_per_second), 2**32)
-        parts.append(
-            block(6, struct.pack(order + "5I", interface, high, low, len(data), len(data)) + data, order)
-        )
+        parts.append(block(6, struct.pack(order + "5I", interface, high, low, len(data), len(data)) + data, order))
     return b"".join(parts)

@@ -126,9 +126,7 @@ def test_amr_with_silence_frames_decodes_to_the_speech_sent(speech, aligned, n_f
 
 @pytest.mark.parametrize("aligned", [False, True])
 def test_amr_wb_decodes_as_ffmpeg_decodes_the_file(data, aligned):
-    path = next(
-        path for path in (data / "formats").rglob("*.amr") if path.read_bytes().startswith(b"#!AMR-WB")
-    )
+    path = next(path for path in (data / "formats").rglob("*.amr") if path.read_bytes().startswith(b"#!AMR-WB"))
     frames = amr_frames(path.read_bytes(), "AMR-WB")[:100]
     payloads = [amr_payload(pair, aligned) for pair in split([*frames, (9, "0" * 40), (15, "")], 2)]
     sent = send(payloads, 98, ticks=640, seconds=0.04)

@@ -159,11 +159,7 @@ def test_a_pipe_is_answered_without_waiting_for_more(container):
         stream = ended.get(timeout=60)
         assert (stream.call_id, stream.packets) == ("call-1", 20)
         stragglers = send(levels(8), 0, number=1020, timestamp=53_200, start=START + 0.5)
-        write(
-            stragglers
-            + send(levels(9), 0, ssrc=2, start=START + 1)
-            + send(levels(7), 0, ssrc=3, start=START + 60)
-        )
+        write(stragglers + send(levels(9), 0, ssrc=2, start=START + 1) + send(levels(7), 0, ssrc=3, start=START + 60))
         assert ended.get(timeout=60).ssrc == 2
     thread.join()
     assert (ended.get_nowait().ssrc, ended.empty()) == (3, True)

@@ -56,8 +56,7 @@ def test_fragmented_sip_in_any_order(hosts, listed):
     invite = Datagram(START, INVITE, (hosts[0], 5060), (hosts[1], 5060))
     whole = build.udp(invite)
     packets = [
-        build.ip(invite, whole[at : at + 96], offset=at, more=at + 96 < len(whole))
-        for at in range(0, len(whole), 96)
+        build.ip(invite, whole[at : at + 96], offset=at, more=at + 96 < len(whole)) for at in range(0, len(whole), 96)
     ]
     random.Random(0).shuffle(packets)
     (stream,) = listed([*((START, build.frame(packet)) for packet in packets), *SPEECH])

@@ -86,9 +86,7 @@ def test_dtmf_comfort_noise_and_rtcp_are_neither_speech_nor_loss():
     for index in range(20, 30):
         sent[index] = sent[index]._replace(payload=rtp(b"\5\n\0\xa0", 101, 1000 + index, 53_200))
     sent[40] = sent[40]._replace(payload=rtp(b"\x40", 13, 1040, 56_400))
-    reports = [
-        Datagram(START + n / 10, struct.pack(">BBHII", 0x81, 201, n, n, 1) + bytes(20)) for n in range(9)
-    ]
+    reports = [Datagram(START + n / 10, struct.pack(">BBHII", 0x81, 201, n, n, 1) + bytes(20)) for n in range(9)]
     (recording,) = recordings(sorted(sent + reports))
     assert (recording.stream.codec, recording.stream.packets, recording.stream.lost) == ("PCMU", 60, 0)
     expected = [None if 20 <= index < 30 or index == 40 else level for index, level in enumerate(levels(60))]

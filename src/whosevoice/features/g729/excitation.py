@@ -149,9 +149,7 @@ def _search(
         all_pole(a, code, filtered[2])
 
         predicted_gain = np.float32(dequantise.predicted_code_gain(corrections_db, code_power))
-        index = _choose_gains(
-            target, adaptive, fixed, adaptive_energy, adaptive_match, predicted_gain, scores
-        )
+        index = _choose_gains(target, adaptive, fixed, adaptive_energy, adaptive_match, predicted_gain, scores)
         pitch_gain, code_gain = PITCH_GAINS[index], predicted_gain * CORRECTIONS[index]
         at = C2 if is_second else C1
         chosen[at], chosen[at + 1], chosen[at + 2], chosen[at + 3] = positions, signs, index >> 4, index & 15

@@ -54,9 +54,7 @@ def _n_multiples(shorter: int, longer: int) -> int:
 
 
 @routine
-def closed_loop_thirds(
-    backward: Floats, excitation: Floats, lowest: int, highest: int, scores: Floats
-) -> int:
+def closed_loop_thirds(backward: Floats, excitation: Floats, lowest: int, highest: int, scores: Floats) -> int:
     """The delay, in thirds of a sample, at which the past best matches the backward-filtered target.
 
     The standard tries each fraction. A parabola through three whole delays is far cheaper.

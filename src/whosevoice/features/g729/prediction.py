@@ -39,9 +39,7 @@ class EnvelopeEncoder:
     def encode(self, signal: Floats, fields: Integers) -> Floats:
         """Fill in `fields` and return the quantised LSFs. Frame k's window starts at sample 80 k."""
         lsf = np.empty((len(fields), ORDER), np.float32)
-        _find_lsf(
-            signal, self._unquantised, lsf, np.zeros(WINDOW_SAMPLES + ORDER, np.float32), np.empty((3, 11))
-        )
+        _find_lsf(signal, self._unquantised, lsf, np.zeros(WINDOW_SAMPLES + ORDER, np.float32), np.empty((3, 11)))
         _quantise(lsf, self._history, fields, np.empty((3, ORDER), np.float32), np.empty(128, np.float32))
         return lsf
 
@@ -124,9 +122,7 @@ def _quantise(lsf: Floats, history: Floats, fields: Integers, scratch: Floats, e
             if error < least_error:
                 least_error = error
                 chosen[L0], chosen[L1], chosen[L2], chosen[L3] = predictor, stage1, low, high
-        dequantise.look_up_residual(
-            np.int64(chosen[L1]), np.int64(chosen[L2]), np.int64(chosen[L3]), True, residual
-        )
+        dequantise.look_up_residual(np.int64(chosen[L1]), np.int64(chosen[L2]), np.int64(chosen[L3]), True, residual)
         dequantise.advance_lsf(residual, history, np.int64(chosen[L0]), row)
 
 

@@ -77,9 +77,7 @@ def _search(
     for track in tracks[2:]:
         for place in range(_TRACK_LENGTH):
             n = np.uint64(track + _N_TRACKS * place)
-            added[n] = products[n, n] + two * signs[n] * (
-                first_sign * first_row[n] + second_sign * second_row[n]
-            )
+            added[n] = products[n, n] + two * signs[n] * (first_sign * first_row[n] + second_sign * second_row[n])
     best_score, third, fourth = np.float32(-1), np.uint64(tracks[2]), np.uint64(tracks[3])
     for third_place in range(_TRACK_LENGTH):
         m = np.uint64(tracks[2] + _N_TRACKS * third_place)

@@ -69,9 +69,7 @@ class Calls:
                 del self._by_endpoint[endpoint]
 
         self._recent.pop(call)
-        self._recent.put(
-            call, call, 800 + sum(600 + 100 * len(media.formats) for media in call.media.values())
-        )
+        self._recent.put(call, call, 800 + sum(600 + 100 * len(media.formats) for media in call.media.values()))
         return call
 
     def find(self, source: Endpoint, destination: Endpoint) -> Call | None:

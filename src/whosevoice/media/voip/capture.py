@@ -27,16 +27,12 @@ _SHARED_PORT_SIGNALS = 16
 _MIXERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 6, dtype=np.uint64)
 
 
-def list_streams(
-    binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None
-) -> list[Stream]:
+def list_streams(binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None) -> list[Stream]:
     """The RTP streams in order of start. `payload_types` names dynamic types that no SDP explains."""
     return [track.stream() for track in _find_tracks(binary_file, file, payload_types, lambda *_: None)]
 
 
-def read_capture(
-    binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None
-) -> list[Recording]:
+def read_capture(binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None) -> list[Recording]:
     """A recording for each stream that `list_streams` gives. They no longer need `binary_file`."""
     from whosevoice.media.voip.store import Store
 

@@ -78,9 +78,7 @@ class _Pcapng:
         n_frames = 0
         while True:
             interfaces = self._interfaces[: self._n_interfaces]
-            at, n_frames, status = _walk_blocks(
-                octets(data), at, self._order == ">", interfaces, frames, n_frames
-            )
+            at, n_frames, status = _walk_blocks(octets(data), at, self._order == ">", interfaces, frames, n_frames)
             if status != _AT_HEADER:
                 return at, n_frames, status
             is_section = data.startswith(PCAPNG_SECTION, at)

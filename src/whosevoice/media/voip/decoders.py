@@ -70,9 +70,7 @@ def _decode(context: av.AudioCodecContext, frame: bytes) -> Floats:
     if not decoded:
         return np.empty(0, np.float32)
     samples = np.concatenate(decoded)
-    return (
-        samples / np.float32(32768) if samples.dtype == np.int16 else np.clip(np.nan_to_num(samples), -1, 1)
-    )
+    return samples / np.float32(32768) if samples.dtype == np.int16 else np.clip(np.nan_to_num(samples), -1, 1)
 
 
 @cache

@@ -111,9 +111,7 @@ def parse_payload_types(*texts: str) -> dict[int, str]:
         for entry in text.split(","):
             match = re.fullmatch(r"\s*([0-9]{1,9})\s*=(.+)", entry)
             if not match:
-                raise Error(
-                    f"cannot read {entry!r} as a payload type; write NUMBER=CODEC, as in 96=opus/48000"
-                )
+                raise Error(f"cannot read {entry!r} as a payload type; write NUMBER=CODEC, as in 96=opus/48000")
             number, encoding = int(match[1]), match[2].strip()
             if payload_types.setdefault(number, encoding) != encoding:
                 raise Error(f"payload type {number} is given two meanings")

@@ -223,10 +223,7 @@ class Receiver:
 
 
 def _is_expendable(live: LiveStream, now: float) -> bool:
-    if (
-        now - live._last_arrival > _FLEETING_SECONDS
-        and live._track.n_packets + len(live._inbox) < _FLEETING_PACKETS
-    ):
+    if now - live._last_arrival > _FLEETING_SECONDS and live._track.n_packets + len(live._inbox) < _FLEETING_PACKETS:
         return True
     return not live._track.has_sound
 
@@ -252,9 +249,7 @@ def follow_capture(
             source, destination, _ = stream_key(flows[index * FLOW_BYTES : (index + 1) * FLOW_BYTES])
             payload = batch.data[start : start + min(size, MAX_PAYLOAD_BYTES)]
             receiver.expire(arrival)
-            receiver.feed(
-                payload, source, destination, arrival, sent_size if len(payload) < sent_size else None
-            )
+            receiver.feed(payload, source, destination, arrival, sent_size if len(payload) < sent_size else None)
         receiver.expire(batch.last_arrival)
         yield receiver
     receiver.close()

@@ -81,9 +81,7 @@ _NO_PACKETS = Packets(np.empty(0, PACKET), b"")
 def join_bitstreams(bitstreams: Sequence[Bitstream]) -> Bitstream:
     if len(bitstreams) == 1:
         return bitstreams[0]
-    return Bitstream(
-        np.concatenate([b.frames for b in bitstreams]), np.concatenate([b.kinds for b in bitstreams])
-    )
+    return Bitstream(np.concatenate([b.frames for b in bitstreams]), np.concatenate([b.kinds for b in bitstreams]))
 
 
 def sound(parts: Iterable[Part], rate: int) -> Iterator[Floats]:
@@ -121,14 +119,8 @@ class Playout:
     def _frames(self, packets: Packets, gaps: Integers, missing: Mask) -> Frames:
         bitstream = Bitstream(*_unpack_g729(octets(packets.data), packets.rows, gaps, missing))
         part = Frames(bitstream, self._lead_in)
-        recent = (
-            bitstream
-            if len(bitstream.kinds) >= _LEAD_IN_FRAMES
-            else join_bitstreams([self._lead_in, bitstream])
-        )
-        self._lead_in = Bitstream(
-            recent.frames[-_LEAD_IN_FRAMES:].copy(), recent.kinds[-_LEAD_IN_FRAMES:].copy()
-        )
+        recent = bitstream if len(bitstream.kinds) >= _LEAD_IN_FRAMES else join_bitstreams([self._lead_in, bitstream])
+        self._lead_in = Bitstream(recent.frames[-_LEAD_IN_FRAMES:].copy(), recent.kinds[-_LEAD_IN_FRAMES:].copy())
         return part
 
     def _samples(self, codec: Codec, packets: Packets, ticks: Integers, gaps: Integers) -> Iterator[Samples]:
@@ -145,10 +137,7 @@ def _gap_seconds(timeline: np.void, timestamp: int, arrival: float, clock: int) 
     """The silence before a packet: by its timestamp where that is believable, and else by its arrival."""
     by_arrival = arrival - timeline["arrival"] - timeline["ticks"] / timeline["clock"]
     gap = (signed_step(timestamp, timeline["timestamp"], 32) - timeline["ticks"]) / clock
-    if (
-        clock != timeline["clock"]
-        or not -_JITTER_SECONDS <= gap <= max(by_arrival, 0.0) + _CLOCK_SLACK_SECONDS
-    ):
+    if clock != timeline["clock"] or not -_JITTER_SECONDS <= gap <= max(by_arrival, 0.0) + _CLOCK_SLACK_SECONDS:
         gap = by_arrival if by_arrival > _JITTER_SECONDS else 0.0
     timeline["silence_seconds"] -= SILENCE_SECONDS_PER_PACKET
     gap = max(min(gap, MAX_GAP_SECONDS, FREE_SILENCE_SECONDS - timeline["silence_seconds"]), 0.0)
@@ -157,9 +146,7 @@ def _gap_seconds(timeline: np.void, timestamp: int, arrival: float, clock: int) 
 
 
 @compiled
-def _lay_out(
-    data: Octets, rows: Table, codecs: Octets, timelines: Table
-) -> tuple[Integers, Integers, Mask, Integers]:
+def _lay_out(data: Octets, rows: Table, codecs: Octets, timelines: Table) -> tuple[Integers, Integers, Mask, Integers]:
     """Move the playable speech packets to the front of `rows`.
 
     Gives the ticks that each lasts, the ticks of the gap before it, whether speech is missing from that gap,
@@ -182,9 +169,7 @@ def _lay_out(
         codec, timestamp = np.int64(row["codec"]), np.int64(row["timestamp"])
         timeline["order"] = row["order"]
         timeline["is_missing"] |= 1 < step < RUN_SPACING // 2 or codec == Codec.DAMAGED
-        n_ticks = (
-            duration_ticks(codec, data, row["start"], np.int64(row["size"])) if codec >= Codec.PCMU else 0
-        )
+        n_ticks = duration_ticks(codec, data, row["start"], np.int64(row["size"])) if codec >= Codec.PCMU else 0
         if not n_ticks:
             continue
         clock = clock_rate(codec)

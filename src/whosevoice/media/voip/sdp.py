@@ -55,9 +55,7 @@ def parse_sdp(body: str) -> dict[Endpoint, Media]:
 
 
 def _formats(payload_types: str, section: str, is_video: bool) -> Formats:
-    attributes = {
-        (kind.lower(), int(number)): text.strip() for kind, number, text in _ATTRIBUTE.findall(section)
-    }
+    attributes = {(kind.lower(), int(number)): text.strip() for kind, number, text in _ATTRIBUTE.findall(section)}
     formats = {}
     for number in set(map(int, re.findall(r"\b[0-9]{1,3}\b", payload_types))):
         if encoding := attributes.get(("rtpmap", number)):

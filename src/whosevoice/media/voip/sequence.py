@@ -50,9 +50,7 @@ def _is_loss(step: int, ticks: int, seconds: float, stride: int) -> bool:
 
 
 @compiled
-def place(
-    state: np.void, memory: Integers, number: int, timestamp: int, fingerprint: int, arrival: float
-) -> int:
+def place(state: np.void, memory: Integers, number: int, timestamp: int, fingerprint: int, arrival: float) -> int:
     """Count a packet, and give its order or `DUPLICATE`."""
     step = signed_step(number, state["highest_number"], 16)
     ticks = signed_step(timestamp, state["highest_timestamp"], 32)

@@ -48,9 +48,7 @@ def parse_sip(data: bytes) -> Message | None:
     to = headers.get("to", "")
     opens_call = method == "INVITE" and status is None and ";tag=" not in to.lower().replace(" ", "")
     media = parse_sdp(body[0]) if body and (status or 0) < 300 else {}
-    return Message(
-        method, status, call_id, _address(headers.get("from", "")), _address(to), opens_call, media
-    )
+    return Message(method, status, call_id, _address(headers.get("from", "")), _address(to), opens_call, media)
 
 
 def find_messages(data: bytes) -> list[slice]:

@@ -70,9 +70,7 @@ def _parts(spool: Spool, places: Sequence[int], codecs: Octets) -> Iterator[Part
     for at in range(0, len(places), 3):
         start, n_packets, n_payload_bytes = places[at : at + 3]
         stored = spool.read(start, n_packets * PACKET.itemsize + n_payload_bytes)
-        batches.append(
-            Packets(np.frombuffer(stored, PACKET, n_packets), stored[n_packets * PACKET.itemsize :])
-        )
+        batches.append(Packets(np.frombuffer(stored, PACKET, n_packets), stored[n_packets * PACKET.itemsize :]))
         n_bytes += len(stored)
         if n_bytes >= _PLAYED_BYTES:
             yield from playout.play(batches, codecs, is_final=False)

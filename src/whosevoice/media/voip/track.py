@@ -172,9 +172,7 @@ class Track:
     def _format_counts(self) -> Counter[Format]:
         counts = self._earlier_counts.copy()
         for number in self._counts.nonzero()[0].tolist():
-            unknown = (
-                TELEPHONE_EVENT if number == _PRESUMED_EVENT else Format(f"type {number}", Codec.UNKNOWN)
-            )
+            unknown = TELEPHONE_EVENT if number == _PRESUMED_EVENT else Format(f"type {number}", Codec.UNKNOWN)
             counts[self._formats.get(number, unknown)] += int(self._counts[number])
         return counts
 
@@ -194,9 +192,7 @@ def _spell(endpoint: Endpoint) -> str:
 
 
 @compiled
-def _is_sound(
-    state: np.void, codec: int, data: Octets, at: int, size: int, order: int, timestamp: int
-) -> bool:
+def _is_sound(state: np.void, codec: int, data: Octets, at: int, size: int, order: int, timestamp: int) -> bool:
     """Whether a speech payload is to be played, given its own shape and that of those before it."""
     ticks = duration_ticks(codec, data, at, size)
     is_odd = ticks == 0 or looks_random(codec, data, at, size)
@@ -206,9 +202,7 @@ def _is_sound(
     state["speech_order"], state["speech_timestamp"], state["speech_ticks"] = order, timestamp, ticks
     if ticks:
         state["speech_seconds"] = ticks / clock_rate(codec)
-    state["suspicion"] = min(
-        max(state["suspicion"] + (_SUSPICION_STEP if is_odd else -1), 0), _SUSPICION_CEILING
-    )
+    state["suspicion"] = min(max(state["suspicion"] + (_SUSPICION_STEP if is_odd else -1), 0), _SUSPICION_CEILING)
     is_scrambled = state["suspicion"] >= _SUSPICION_LIMIT
     state["n_scrambled"] += is_odd or is_scrambled
     return ticks > 0 and not is_scrambled

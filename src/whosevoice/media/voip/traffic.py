@@ -84,9 +84,7 @@ def read_traffic(read: Callable[[], bytes], file: str) -> Iterator[Batch]:
 
         if not has_warned and (is_snapped or (kinds == network.HEADERS_CUT).any()):
             has_warned = True
-            _log.warning(
-                "%s: a small snap length cut packets short; capture with -s 0 to keep them whole", file
-            )
+            _log.warning("%s: a small snap length cut packets short; capture with -s 0 to keep them whole", file)
         yield Batch(data, datagrams.take(rtp), flows.take(rtp, axis=0), signals, float(frames["arrival"][-1]))
 
     if unknown_link is not None:

@@ -1,0 +1,209 @@
+"""Error rates, calibration and the false-accept promise: python -m benchmarks.accuracy [SYSTEM...] [--peers]
+
+Everything is measured on `evaluation`, on the `digits` takes of `phrases`, and with every other speaker as a
+distractor. Each file is heard once. `--peers` adds sherpa-onnx and Resemblyzer, which the extra `peers` installs.
+"""
+
+import argparse
+import csv
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import resample_poly
+
+from benchmarks.common import SHARED, print_table
+from whosevoice.api import lists
+from whosevoice.media.excerpts import excerpt
+from whosevoice.media.recording import from_samples
+from whosevoice.media.sources import load
+from whosevoice.parallel import ordered_map
+from whosevoice.scoring.backend import unit_length
+from whosevoice.scoring.measures import measure
+from whosevoice.systems import hub, registry
+from whosevoice.training.augment import RATE
+from whosevoice.training.corpus import over_telephone
+
+N_DRAWS = 40
+CHANNELS = {"wideband": (".opus", ".opus"), "mixed": (".opus", ".g729"), "G.729": (".g729", ".g729")}
+
+
+def read_rows(folder):
+    with (folder / "recordings.csv").open(newline="") as table:
+        return [row | {"path": folder / row["path"]} for row in csv.DictReader(table)]
+
+
+def read_pairs(data):
+    trials = lists.read_trials(data / "evaluation" / "pairs.txt")
+    index = {row["path"]: at for at, row in enumerate(read_rows(data / "evaluation"))}
+    sides = [[index[data / "evaluation" / name] for name in (each.first, each.second)] for each in trials]
+    return *np.transpose(sides), np.array([each.is_target for each in trials])
+
+
+class Study:
+    def __init__(self, system, data, jobs):
+        self.recogniser, self.data, self.jobs = registry.load(system), data, jobs
+        self.rows = read_rows(data / "evaluation")
+        self.speakers, self.sessions = (np.array([row[key] for row in self.rows]) for key in ("speaker", "session"))
+        self.heard = cache(self._hear)
+
+    def hear(self, make, items):
+        return list(ordered_map(lambda item: self.recogniser.extract(make(item)), items, self.jobs))
+
+    def _hear(self, suffix, form="whole"):
+        def make(row):
+            (recording,) = load(row["path"].with_suffix(suffix))
+            if form == "44.1 kHz":
+                return from_samples(resample_poly(recording.samples(8000), 441, 80), 44100)
+            return recording if form == "whole" else excerpt(recording, [(0.8, 0.8 + form)])
+
+        return self.hear(make, self.rows)
+
+    def assess(self, enrolled, probes):
+        """z and LLR, [n_probes, n_enrolled]; a probe with too little speech is never named, and scores 0."""
+        z, llrs = np.zeros((2, len(probes), len(enrolled)))
+        rows = np.flatnonzero([each.is_enough for each in probes])
+        sides = [[each for each in side if each.is_enough] for side in enrolled]
+        columns = np.flatnonzero(list(map(len, sides)))
+        voiceprints = self.recogniser.voiceprints([sides[at] for at in columns])
+        assessed = self.recogniser.assess(voiceprints, [probes[at] for at in rows])
+        z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
+        return z, llrs
+
+    def pairs(self, enrolled, probes, first, second, is_target):
+        z, llrs = (each[second, first] for each in self.assess([[each] for each in enrolled], probes))
+        tail = self.recogniser.calibration.tail
+        same = np.array([tail.accepts(a, b, 0, 0.01) for a, b in zip(z[:, None], llrs[:, None], strict=True)])
+        found = measure(llrs, is_target)
+        costs = (f"{cost:.3f}" for cost in (found.min_dcf, found.cllr, found.min_cllr))
+        return f"{found.eer:.2%}", *costs, f"{same[~is_target].mean():.2%}", f"{same[is_target].mean():.0%}"
+
+    def open_set(self, models, probes, speakers, held_out, size, distractors=()):
+        """The shares of strangers named and of enrolled speakers rightly named, over random galleries."""
+        names, rng = np.array(list(models)), np.random.default_rng(0)
+        z, llrs = self.assess([*models.values(), *distractors], probes)
+        tail, strangers, enrolled = self.recogniser.calibration.tail, [], []
+        for _ in range(4 if distractors else N_DRAWS):
+            chosen = rng.permutation(len(names))[:size]
+            columns = np.r_[chosen, len(names) : z.shape[1]]
+            for at, speaker in enumerate(speakers):
+                row_z, row_llrs = z[at, columns], llrs[at, columns]
+                best = row_llrs.argmax()
+                named = tail.names(row_z, row_llrs, best, 0.01)
+                if speaker not in names[chosen]:
+                    strangers.append(named)
+                elif held_out[at]:
+                    enrolled.append(named and best < size and names[chosen[best]] == speaker)
+        return size + len(distractors), f"{np.mean(strangers):.2%}", f"{np.mean(enrolled):.1%}"
+
+    def models(self, suffix):
+        """Those of enroll.csv, and which recordings come from other sessions than theirs."""
+        index = {str(row["path"]): at for at, row in enumerate(self.rows)}
+        models, used = {}, set()
+        for row in lists.read_speakers(self.data / "evaluation" / "enroll.csv"):
+            models.setdefault(row.speaker, []).append(self.heard(suffix)[index[row.path]])
+            used.add(self.sessions[index[row.path]])
+        return models, ~np.isin(self.sessions, list(used))
+
+    def distractors(self, suffix):
+        first = {}
+        for row in (*read_rows(self.data / "background"), *read_rows(self.data / "calibration")):
+            first.setdefault(row["speaker"], row["path"])
+
+        def make(path):
+            samples = excerpt(load(path)[0], [(0, 6)]).samples(RATE)
+            rng = np.random.default_rng(len(samples))
+            return from_samples(samples, RATE) if suffix == ".opus" else over_telephone(samples, rng)
+
+        return [[each] for each in self.hear(make, first.values()) if each.is_enough]
+
+    def report(self):
+        trials, comparisons, galleries = read_pairs(self.data), [], []
+
+        def add(label, enrolled, probed, form="whole", sizes=(15,), distractors=()):
+            probes = self.heard(probed, form) if form != "whole" else self.heard(probed)
+            comparisons.append((label, *self.pairs(self.heard(enrolled), probes, *trials)))
+            models, held_out = self.models(enrolled)
+            for size, others in [(size, ()) for size in sizes] + [(15, distractors)] * bool(distractors):
+                galleries.append((label, *self.open_set(models, probes, self.speakers, held_out, size, others)))
+
+        for label, (enrolled, probed) in CHANNELS.items():
+            distractors = self.distractors(enrolled) if enrolled == probed else ()
+            add(label, enrolled, probed, sizes=(2, 15), distractors=distractors)
+        add("G.729 saved at 44.1 kHz", ".g729", ".g729", "44.1 kHz")
+        add("wideband, 1 s", ".opus", ".opus", 1)
+        add("G.729, 1 s", ".g729", ".g729", 1)
+        for label, suffix in (("wideband", ".opus"), ("G.729", ".g729")):
+            comparisons.append((f"{label}, whole sessions", *self.whole_sessions(suffix)))
+        arabic_pairs, *arabic_galleries = self.arabic()
+        comparisons.append(("Arabic, G.729, one text", *arabic_pairs))
+        galleries += [("Arabic, G.729, one text", *each) for each in arabic_galleries]
+        print(f"## {self.recogniser.name}\n")
+        header = ("Trials", "EER", "minDCF", "Cllr", "Least Cllr", "Strangers `same`", "Targets `same`")
+        print_table(header, comparisons)
+        print_table(("Test", "Gallery", "Strangers named", "Enrolled named"), galleries)
+
+    def whole_sessions(self, suffix):
+        names, first_rows = np.unique(self.sessions, return_index=True)
+        heard = np.array(self.heard(suffix), object)
+        joined = [self.recogniser.system.combine(heard[self.sessions == name]) for name in names]
+        first, second = np.triu_indices(len(names), 1)
+        genders, speakers = np.array([self.rows[at]["gender"] for at in first_rows]), self.speakers[first_rows]
+        first, second = (each[genders[first] == genders[second]] for each in (first, second))
+        return self.pairs(joined, joined, first, second, speakers[first] == speakers[second])
+
+    def arabic(self):
+        rows = [row for row in read_rows(self.data / "phrases") if row["phrase"] == "digits" and int(row["take"]) <= 4]
+        heard = self.hear(lambda row: load(row["path"])[0], rows)
+        speakers, held_out = np.array([row["speaker"] for row in rows]), np.array([row["take"] != "1" for row in rows])
+        first, second = np.triu_indices(len(rows), 1)
+        yield self.pairs(heard, heard, first, second, speakers[first] == speakers[second])
+        models = {speakers[at]: [heard[at]] for at in np.flatnonzero(~held_out)}
+        for size in (2, 15):
+            yield self.open_set(models, heard, speakers, held_out, size)
+
+
+def report_peers(data, jobs):
+    from resemblyzer import VoiceEncoder, preprocess_wav
+
+    from benchmarks.sherpa_embed import embedder
+
+    encoder = VoiceEncoder("cpu", verbose=False)
+    peers = {
+        "sherpa-onnx, CAM++": embedder(str(hub.fetch(hub.CAMPPLUS))),
+        "Resemblyzer": lambda samples, rate: encoder.embed_utterance(preprocess_wav(samples)),
+    }
+    first, second, is_target = read_pairs(data)
+    paths = [row["path"] for row in read_rows(data / "evaluation")]
+
+    def vectors(embed, suffix):
+        def one(path):
+            return embed(load(path.with_suffix(suffix))[0].samples(RATE), RATE)
+
+        return unit_length(np.array(list(ordered_map(one, paths, jobs))))
+
+    rows = []
+    for name, embed in peers.items():
+        found = {suffix: vectors(embed, suffix) for suffix in (".opus", ".g729")}
+        cosines = [(found[a][first] * found[b][second]).sum(axis=1) for a, b in CHANNELS.values()]
+        threshold = np.quantile(cosines[0][~is_target], 0.99)
+        admitted = (cosines[2][~is_target] >= threshold).mean()
+        rows.append((name, *(f"{measure(each, is_target).eer:.2%}" for each in cosines), f"{admitted:.0%}"))
+    print_table(("Peer", *(f"EER, {each}" for each in CHANNELS), "G.729 strangers past its 1% threshold"), rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("systems", nargs="*", default=["campplus", "compact", "coded"])
+    parser.add_argument("--data", type=Path, default=SHARED / "data")
+    parser.add_argument("--peers", nargs="?", const="too", choices=("too", "only"))
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    for system in arguments.systems if arguments.peers != "only" else ():
+        Study(system, arguments.data, arguments.jobs).report()
+    if arguments.peers:
+        report_peers(arguments.data, arguments.jobs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from whosevoice.cli import main
+
+main()

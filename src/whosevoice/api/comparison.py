@@ -1,0 +1,193 @@
+"""Recordings against each other, with no gallery: one pair, a trial list, or vectors for other tools."""
+
+import logging
+import os
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from whosevoice.api import inputs, lists
+from whosevoice.api.inputs import Pick, PickOptions, or_failure, raising
+from whosevoice.api.matching import verdict
+from whosevoice.api.results import Failure, Score, Verdict
+from whosevoice.errors import Error, FileError, ModelError
+from whosevoice.media.sources import STANDARD_INPUT, Source, open_content
+from whosevoice.parallel import ordered_map
+from whosevoice.progress import Progress, counted, ignore_progress
+from whosevoice.scoring.backend import unit_length
+from whosevoice.scoring.decisions import FALSE_ACCEPT, check_rate
+from whosevoice.systems import registry
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.text import replacing
+from whosevoice.types import Evidence, Floats
+
+System = str | os.PathLike[str] | None
+
+log = logging.getLogger("whosevoice")
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """A network's vector for one file, at unit length. Cosines of these are not calibrated."""
+
+    file: str
+    speech_seconds: float
+    band: str
+    vector: Floats
+
+
+def compare(
+    first: Source,
+    second: Source,
+    *,
+    system: System = None,
+    false_accept: float = FALSE_ACCEPT,
+    picks: tuple[Pick, Pick] | None = None,
+    jobs: int | None = None,
+    **pick: Unpack[PickOptions],
+) -> Verdict:
+    """Whether two recordings hold one voice. `picks` chooses on each side, and keywords on both."""
+    check_rate(false_accept)
+    if picks and pick:
+        raise Error("give either picks or channel, ssrc and span, not both")
+    recogniser = registry.load(system)
+    recogniser.warn_if_uncalibrated()
+    is_one_pipe = all(isinstance(each, str) and each == STANDARD_INPUT for each in (first, second))
+    files = [open_content(STANDARD_INPUT)] * 2 if is_one_pipe else [first, second]
+    sides = zip(files, picks or (Pick(**pick),) * 2, strict=True)
+    a, b = ordered_map(lambda side: inputs.hear_one(recogniser, *side).evidence, sides, jobs)
+    return verdict(recogniser, [a], b, false_accept)
+
+
+def embed(
+    *files: Source, system: System = None, jobs: int | None = None, **pick: Unpack[PickOptions]
+) -> list[Embedding]:
+    """One vector for each file."""
+    return list(raising(embed_each(files, system=system, jobs=jobs, **pick)))
+
+
+def embed_each(
+    files: Iterable[Source],
+    output: lists.PathLike | None = None,
+    *,
+    system: System = None,
+    jobs: int | None = None,
+    progress: Progress = ignore_progress,
+    **pick: Unpack[PickOptions],
+) -> Iterator[Embedding | Failure]:
+    """Goes on past bad files. `output` is an `.npz` file of the vectors, keyed by path as given."""
+    recogniser, picked, work = registry.load(system), Pick(**pick), inputs.expand(files)
+
+    def embed_one(file: Source) -> Embedding:
+        heard = inputs.hear_enough(recogniser, file, picked)
+        evidence = heard.evidence
+        if evidence.values.ndim != 1:
+            raise ModelError(f"{recogniser.name} compares recordings frame by frame, and has no vector for one")
+        return Embedding(heard.recording.file, evidence.speech_seconds, evidence.band, unit_length(evidence.values))
+
+    results = counted(ordered_map(or_failure(embed_one), work, jobs), len(work), "Embedding", progress)
+    if output is None:
+        yield from results
+        return
+    # `numpy.savez` would hold every vector at once, and mistakes a file called "file" for its own argument.
+    with replacing(output, inputs=work) as binary, zipfile.ZipFile(binary, "w") as archive:
+        written = set()
+        for result in results:
+            if isinstance(result, Embedding) and result.file not in written:
+                written.add(result.file)
+                with archive.open(result.file.encode(errors="backslashreplace").decode() + ".npy", "w") as member:
+                    np.save(member, result.vector)
+            yield result
+
+
+def score(
+    trials: lists.PathLike,
+    enroll: lists.PathLike | None = None,
+    *,
+    system: System = None,
+    jobs: int | None = None,
+    **pick: Unpack[PickOptions],
+) -> list[Score]:
+    """The LLR of each trial, in order. With `enroll`, the first side of a trial names one of its speakers."""
+    return list(raising(score_each(trials, enroll, system=system, jobs=jobs, **pick)))
+
+
+def score_each(
+    trials: lists.PathLike,
+    enroll: lists.PathLike | None = None,
+    output: lists.PathLike | None = None,
+    *,
+    system: System = None,
+    jobs: int | None = None,
+    progress: Progress = ignore_progress,
+    **pick: Unpack[PickOptions],
+) -> Iterator[Score | Failure]:
+    """First a `Failure` for each bad file, then every score. Trials with no evidence on a side score 0."""
+    rows = lists.read_trials(trials)
+    seconds = {name: lists.beside(trials, name) for name in {row.second for row in rows}}
+    firsts = _first_sides(trials, enroll, {row.first for row in rows})
+    recogniser, picked = registry.load(system), Pick(**pick)
+    if recogniser.calibration is None:
+        raise ModelError(recogniser.calibration_advice)
+    paths = sorted({*seconds.values(), *(path for side in firsts.values() for path in side)})
+
+    def hear(path: str) -> Evidence:
+        return inputs.hear_one(recogniser, path, picked).evidence
+
+    with replacing(output or os.devnull, inputs=[trials, enroll, *paths]) as file:
+        heard: dict[str, Evidence] = {}
+        results = counted(ordered_map(or_failure(hear), paths, jobs), len(paths), "Listening", progress)
+        for path, result in zip(paths, results, strict=True):
+            if isinstance(result, Failure):
+                yield result
+            elif result.is_enough:
+                heard[path] = result
+            else:
+                log.warning("%s: too little speech", path)
+        enrolled = {name: [heard[path] for path in side if path in heard] for name, side in firsts.items()}
+        probes = {name: heard[path] for name, path in seconds.items() if path in heard}
+        llrs = _score_trials(recogniser, rows, enrolled, probes, jobs)
+        scores = [(row.first, row.second, round(llr, 4)) for row, llr in zip(rows, llrs.tolist(), strict=True)]
+        file.write(lists.format_scores(scores).encode())
+    yield from (Score(*each) for each in scores)
+
+
+def _first_sides(trials: lists.PathLike, enroll: lists.PathLike | None, names: set[str]) -> dict[str, list[str]]:
+    if enroll is None:
+        sides = {name: [lists.beside(trials, name)] for name in names}
+        if not any(os.path.exists(side[0]) for side in sides.values()):  # noqa: PTH110 (never raises)
+            cause = f"its first column holds no file that exists, such as {min(names)!r}"
+            raise FileError(trials, f"{cause}; paths are relative to the list, and speakers' names need --enroll")
+        return sides
+    sides = {name: [] for name in names}
+    for row in lists.read_speakers(enroll):
+        if row.speaker in sides and row.path not in sides[row.speaker]:
+            sides[row.speaker].append(row.path)
+    if missing := sorted(name for name, side in sides.items() if not side):
+        raise FileError(trials, f"{missing[0]!r} is not a speaker in {os.fspath(enroll)}")
+    return sides
+
+
+def _score_trials(
+    recogniser: Recogniser,
+    rows: list[lists.Trial],
+    enrolled: dict[str, list[Evidence]],
+    probes: dict[str, Evidence],
+    jobs: int | None,
+) -> Floats:
+    by_first: dict[str, list[int]] = {}
+    for index, row in enumerate(rows):
+        if enrolled[row.first] and row.second in probes:
+            by_first.setdefault(row.first, []).append(index)
+
+    def score_against(first: str) -> Floats:
+        voiceprints = recogniser.voiceprints([enrolled[first]])
+        return recogniser.llrs(voiceprints, [probes[rows[index].second] for index in by_first[first]])[:, 0]
+
+    llrs = np.zeros(len(rows))
+    for indices, scores in zip(by_first.values(), ordered_map(score_against, by_first, jobs), strict=True):
+        llrs[indices] = scores
+    return llrs

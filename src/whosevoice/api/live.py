@@ -1,0 +1,240 @@
+"""Answers for RTP streams while they last, from a UDP port or from a capture in a pipe."""
+
+import contextlib
+import logging
+import math
+import os
+import select
+import socket
+import struct
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
+
+from whosevoice.api.matching import Matcher
+from whosevoice.api.results import Identification
+from whosevoice.errors import Error, FileError
+from whosevoice.media.recording import Recording, Stream
+from whosevoice.media.voip import LiveStream, Receiver, follow_capture
+from whosevoice.parallel import one_thread_each, ordered_map
+from whosevoice.types import NOTHING_HEARD, Evidence
+
+_FIRST_PIECE_SECONDS, _LATER_PIECE_SECONDS = 2.5, 5.0
+_FIRST_LOOK_SECONDS = 1.0
+_SOCKET_BUFFER_BYTES = 64 << 20
+_SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55  # Linux
+_DATAGRAMS_AT_ONCE = 5000
+_PIECES_AT_ONCE = 16
+_TICK_SECONDS = 0.01
+_REPORT_SECONDS = 5
+
+log = logging.getLogger("whosevoice")
+
+
+@dataclass
+class _Call:
+    live: LiveStream
+    evidence: Evidence = NOTHING_HEARD
+    n_looks: int = 0
+    next_look_seconds: float = _FIRST_LOOK_SECONDS
+    busy: bool = False
+
+    def urgency(self) -> float:
+        """The waiting sound, in pieces."""
+        piece_seconds = _LATER_PIECE_SECONDS if self.n_looks else _FIRST_PIECE_SECONDS
+        return math.inf if self.live.ended else self.live.waiting_seconds / piece_seconds
+
+
+@dataclass(frozen=True)
+class _Piece:
+    call: _Call
+    recording: Recording | None
+    stream: Stream
+    final: bool
+
+
+@dataclass
+class Looks:
+    """Hears each stream in pieces, and looks at the gallery whenever its speech has doubled.
+
+    The looks share one false-accept rate: the final one has half of it, and the others a quarter, an
+    eighth and so on. So a stranger is named in any line of a call no more often than in one answer on a file.
+    """
+
+    matcher: Matcher
+    false_accept: float
+    calls: dict[LiveStream, _Call] = field(default_factory=dict)
+    n_streams: int = 0
+    _n_dropped_by_ended: int = 0
+
+    @property
+    def n_dropped(self) -> int:
+        return self._n_dropped_by_ended + sum(live.dropped for live in self.calls)
+
+    def due(self, receiver: Receiver, limit: int | None = None) -> list[_Piece]:
+        """New sound that is worth hearing, from the streams that have waited longest."""
+        for live in receiver.streams():
+            if live not in self.calls:
+                self.calls[live] = _Call(live)
+                self.n_streams += 1
+        ready = [call for call in self.calls.values() if not call.busy and call.urgency() >= 1]
+        pieces = []
+        for call in sorted(ready, key=_Call.urgency, reverse=True)[:limit]:
+            call.busy = True
+            pieces.append(_Piece(call, call.live.take(), call.live.stream, call.live.ended))
+        return pieces
+
+    def hear(self, piece: _Piece, file: str) -> Identification | None:
+        """Safe in any thread, since a call has one piece out at a time."""
+        call, recogniser = piece.call, self.matcher.recogniser
+        if piece.stream.unusable:
+            call.evidence = NOTHING_HEARD
+        elif piece.recording:
+            call.evidence = recogniser.system.combine([call.evidence, recogniser.extract(piece.recording)])
+        if piece.final:
+            share = 1 / 2
+        elif call.evidence.speech_seconds >= call.next_look_seconds:
+            call.n_looks += 1
+            call.next_look_seconds = 2 * call.evidence.speech_seconds
+            share = 1 / 2 ** (call.n_looks + 1)
+        else:
+            return None
+        answer = self.matcher.identify(file, None, piece.stream, call.evidence, self.false_accept * share)
+        return replace(answer, final=piece.final)
+
+    def release(self, pieces: list[_Piece]) -> None:
+        for piece in pieces:
+            piece.call.busy = False
+            if piece.final:
+                self._n_dropped_by_ended += self.calls.pop(piece.call.live).live.dropped
+
+
+def follow(
+    pipe: BinaryIO, file: str, looks: Looks, payload_types: Mapping[int, str] | None, jobs: int
+) -> Iterator[Identification]:
+    """An early answer is held back while more of the capture is waiting, as a later one may replace it."""
+    held: dict[LiveStream, Identification] = {}
+
+    def answers(receiver: Receiver) -> Iterator[Identification]:
+        pieces = looks.due(receiver)
+        for piece, answer in zip(pieces, ordered_map(lambda each: looks.hear(each, file), pieces, jobs), strict=True):
+            if answer and answer.final:
+                held.pop(piece.call.live, None)
+                yield answer
+            elif answer:
+                held[piece.call.live] = answer
+        looks.release(pieces)
+        if held and not _has_more(pipe):
+            yield from held.values()
+            held.clear()
+
+    for receiver in follow_capture(pipe, file, payload_types):
+        yield from answers(receiver)
+    if not looks.n_streams:
+        raise FileError(file, "the capture holds no RTP stream")
+
+
+def _has_more(pipe: BinaryIO) -> bool:
+    return os.name == "posix" and bool(select.select([pipe], [], [], 0)[0])
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Comes before models are loaded, so that the first packets wait in the socket's buffer."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+        with contextlib.ExitStack() as on_failure:
+            udp = on_failure.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            udp.bind(address)
+            on_failure.pop_all()
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise Error(f"cannot listen on {host} port {port}: {getattr(error, 'strerror', error)}") from None
+    # Systems cap or refuse a large buffer; on Linux, a privileged process may pass the cap.
+    sizes = [(socket.SO_RCVBUF, 4 << 20), (socket.SO_RCVBUF, _SOCKET_BUFFER_BYTES)]
+    for option, size in sizes + [(_SO_RCVBUFFORCE, _SOCKET_BUFFER_BYTES)] * (sys.platform == "linux"):
+        with contextlib.suppress(OSError):
+            udp.setsockopt(socket.SOL_SOCKET, option, size)
+    udp.setblocking(False)
+    return udp
+
+
+def listen(
+    udp: socket.socket,
+    looks: Looks,
+    payload_types: Mapping[int, str] | None,
+    idle_seconds: float,
+    stop: threading.Event,
+    jobs: int,
+) -> Iterator[Identification]:
+    """This thread empties the socket, and others hear the pieces."""
+    address = udp.getsockname()[:2]
+    file = f"udp://[{address[0]}]:{address[1]}" if ":" in address[0] else f"udp://{address[0]}:{address[1]}"
+    receiver = Receiver(file, payload_types, idle_seconds=idle_seconds)
+    overload = _Overload(udp, receiver, looks)
+    running: deque[tuple[list[_Piece], Future[list[Identification | None]]]] = deque()
+    log.info("Listening on %s", file)
+    with one_thread_each(), ThreadPoolExecutor(jobs) as pool:
+        closed = False
+        while not closed or looks.calls:
+            stopping = stop.is_set()
+            is_empty = closed or _drain(udp, receiver, address)
+            if stopping and not closed:
+                for _ in range(_SOCKET_BUFFER_BYTES // 512 // _DATAGRAMS_AT_ONCE):  # what has come, but no flood
+                    is_empty = is_empty or _drain(udp, receiver, address)
+                receiver.close()
+                closed = True
+            while running and running[0][1].done():
+                pieces, answers = running.popleft()
+                looks.release(pieces)
+                yield from filter(None, answers.result())
+            room = 2 * jobs - len(running)
+            due = looks.due(receiver, room * _PIECES_AT_ONCE)
+            for pieces in filter(None, (due[at::room] for at in range(room))):
+                running.append((pieces, pool.submit(lambda some: [looks.hear(each, file) for each in some], pieces)))
+            overload.report()
+            if is_empty:
+                receiver.expire(time.time())
+                time.sleep(_TICK_SECONDS)
+    overload.report(finally_=True)
+
+
+def _drain(udp: socket.socket, receiver: Receiver, address: tuple[str, int]) -> bool:
+    """Whether the socket was emptied."""
+    now, receive, feed = time.time(), udp.recvfrom, receiver.feed
+    try:
+        for _ in range(_DATAGRAMS_AT_ONCE):
+            payload, sender = receive(1 << 16)
+            feed(payload, sender[:2], address, now)
+    except BlockingIOError:
+        return True
+    receiver.expire(now)
+    return False
+
+
+class _Overload:
+    def __init__(self, udp: socket.socket, receiver: Receiver, looks: Looks) -> None:
+        self._udp, self._receiver, self._looks = udp, receiver, looks
+        self._reported, self._checked = (0, 0), time.monotonic()
+
+    def report(self, finally_: bool = False) -> None:
+        if not finally_ and time.monotonic() - self._checked < _REPORT_SECONDS:
+            return
+        self._checked = time.monotonic()
+        counts = (self._dropped_by_system() + self._looks.n_dropped, self._receiver.refused)
+        if counts != self._reported:
+            self._reported = counts
+            log.warning("Overloaded: %d packets dropped and %d streams refused so far", *counts)
+        if finally_:
+            summary = "Heard %d streams; %d junk packets, %d packets dropped, %d streams refused"
+            log.info(summary, self._looks.n_streams, self._receiver.junk, *counts)
+
+    def _dropped_by_system(self) -> int:
+        """Only Linux tells. Elsewhere such packets show as `lost`."""
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError, struct.error):
+                return struct.unpack("9I", self._udp.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36))[8]
+        return 0

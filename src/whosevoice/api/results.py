@@ -1,0 +1,106 @@
+"""What the calls return. The fields are those of the command's JSON lines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A file of a batch that could not be used."""
+
+    file: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """`added` is false when the speaker already had this very sound."""
+
+    speaker: str
+    file: str
+    speech_seconds: float
+    added: bool
+
+
+@dataclass(frozen=True)
+class Candidate:
+    speaker: str
+    llr: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identification:
+    """One voice in a file. `decision` is None when the system has no calibration.
+
+    `llr` is that of the best candidate, named or not. The fields from `source` on describe an RTP stream.
+    """
+
+    file: str
+    channel: int | None
+    ssrc: int | None = None
+    speech_seconds: float
+    band: str | None
+    decision: Literal["match", "unknown", "too-little-speech"] | None
+    speaker: str | None
+    llr: float | None
+    candidates: tuple[Candidate, ...]
+    system: str
+    final: bool = True
+    source: str | None = None
+    destination: str | None = None
+    codec: str | None = None
+    packets: int | None = None
+    lost: int | None = None
+    seconds: float | None = None
+    started: str | None = None
+    call_id: str | None = None
+    from_: str | None = None
+    to: str | None = None
+    unusable: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answer to one claim. The pairs describe the first (or enrolled) side, then the second."""
+
+    decision: Literal["same", "different", "inconclusive", "too-little-speech"] | None
+    llr: float | None
+    system: str
+    speech_seconds: tuple[float, float]
+    bands: tuple[str | None, str | None]
+
+
+@dataclass(frozen=True)
+class Score:
+    first: str
+    second: str
+    llr: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Error measures as fractions, each with a 95% interval from resampling speakers."""
+
+    eer: float
+    min_dcf: float
+    cllr: float
+    min_cllr: float
+    eer_interval: tuple[float, float]
+    min_dcf_interval: tuple[float, float]
+    cllr_interval: tuple[float, float]
+    min_cllr_interval: tuple[float, float]
+    targets: int
+    non_targets: int
+    speakers: int
+
+
+@dataclass(frozen=True)
+class SavedSystem:
+    """A folder written by `calibrate` or `train`. The measures come from held-out speakers at all lengths."""
+
+    folder: str
+    system: str
+    speakers: int
+    recordings: int
+    eer: float
+    cllr: float

@@ -1,0 +1,88 @@
+"""Options that several commands share."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+import whosevoice
+
+if TYPE_CHECKING:
+    from whosevoice.api.inputs import PickOptions
+
+Files = Annotated[
+    list[str], Argument(metavar="FILE...", help="Audio, video, captures or folders; - is standard input.")
+]
+File = Annotated[str, Argument(metavar="FILE", help="Audio, video or a capture; - is standard input.")]
+GalleryPath = Annotated[
+    str | None,
+    Option("--gallery", metavar="PATH", help="The gallery file. Default: $WHOSEVOICE_GALLERY, or your own."),
+]
+System = Annotated[
+    str | None,
+    Option(
+        "--system",
+        metavar="NAME",
+        help="A name from `systems`, a folder, an .onnx file or hf:OWNER/REPO/FILE."
+        " Default: $WHOSEVOICE_SYSTEM, or campplus.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Write JSON Lines.")]
+Jobs = Annotated[int | None, Option("--jobs", min=1, metavar="N", help="Cores to use. Default: all.")]
+FalseAccept = Annotated[
+    float, Option("--false-accept", metavar="RATE", help="The largest share of strangers to accept or name.")
+]
+Channel = Annotated[str | None, Option("--channel", metavar="N", help="Use one channel; 0 is the left.")]
+Ssrc = Annotated[str | None, Option("--ssrc", metavar="N", help="Use one RTP stream; decimal or 0x hex.")]
+Span = Annotated[
+    str | None, Option("--span", metavar="START-END", help="Use one span of time, such as 12.5-40 or 1:05-2:00.")
+]
+PayloadTypes = Annotated[
+    list[str] | None,
+    Option("--payload-type", metavar="N=CODEC", help="Name a dynamic RTP payload type: 96=opus/48000."),
+]
+
+# Scripts may give these to every command, also to those that have no use for them.
+UnusedGallery = Annotated[str | None, Option("--gallery", hidden=True)]
+UnusedSystem = Annotated[str | None, Option("--system", hidden=True)]
+UnusedJobs = Annotated[int | None, Option("--jobs", hidden=True)]
+
+FALSE_ACCEPT = 0.01
+
+_TIME = r"(?:\d+:){0,2}(?:\d+\.?\d*|\.\d+)"
+
+
+def pick(
+    channel: str | None = None,
+    ssrc: str | None = None,
+    span: str | None = None,
+    payload_types: list[str] | None = None,
+) -> "PickOptions":
+    return {
+        "channel": _integer(channel, "--channel"),
+        "ssrc": _integer(ssrc, "--ssrc"),
+        "span": _span(span),
+        "payload_types": parse_payload_types(payload_types),
+    }
+
+
+def parse_payload_types(texts: list[str] | None) -> dict[int, str] | None:
+    return whosevoice.parse_payload_types(*texts) if texts else None
+
+
+def _integer(text: str | None, option: str) -> int | None:
+    try:
+        return None if text is None else int(text, 16 if text.lower().startswith("0x") else 10)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a whole number", param_hint=option) from None
+
+
+def _span(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(f"({_TIME})-({_TIME})", text.replace(" ", ""))):
+        raise BadParameter(f"{text!r} is not START-END, such as 12.5-40 or 1:05-2:00", param_hint="--span")
+    start, end = (
+        sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":")))) for time in match.groups()
+    )
+    return start, end

@@ -1,0 +1,124 @@
+"""Results go to standard output; progress, notices and errors to standard error."""
+
+import json
+import logging
+import re
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import typer
+
+import whosevoice
+from whosevoice.progress import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+T = TypeVar("T")
+
+_BAR_AFTER_SECONDS = 0.5
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: object) -> str:
+    """File names and SIP headers come from anywhere, and must not steer the terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(line: str) -> None:
+    print(harmless(line), flush=True)
+
+
+def complain(error: object) -> None:
+    print(f"error: {harmless(error)}", file=sys.stderr, flush=True)
+
+
+class NoticeHandler(logging.Handler):
+    """Says each thing once, though a file may be decoded several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._last != (message := record.getMessage()):
+            self._last = message
+            print(harmless(message), file=sys.stderr, flush=True)
+
+
+def write_json(result: Any) -> None:
+    """A field that is a Python keyword loses its underscore. Vectors belong in files, not in lines."""
+    fields = result if isinstance(result, dict) else asdict(result)
+    print(json.dumps({name.rstrip("_"): value for name, value in fields.items() if name != "vector"}), flush=True)
+
+
+def present(
+    results: Iterable["T | whosevoice.Failure"], as_json: bool, describe: Callable[[T], str] | None = None
+) -> None:
+    """Shows each result as it comes, and exits with 2 at the end if any file was bad."""
+    failed = False
+    for result in results:
+        if isinstance(result, whosevoice.Failure):
+            failed = True
+            complain(f"{result.file}: {result.error}")
+        if as_json:
+            write_json(result)
+        elif describe and not isinstance(result, whosevoice.Failure):
+            say(describe(result))
+    if failed:
+        raise typer.Exit(2)
+
+
+def present_table(
+    results: Sequence[T], as_json: bool, header: Sequence[str], row: Callable[[T], Sequence[object]]
+) -> None:
+    if as_json:
+        for result in results:
+            write_json(result)
+    elif results:
+        rows = [header, *([harmless(cell) for cell in row(result)] for result in results)]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        for cells in rows:
+            padded = (cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+            print("  ".join(padded).rstrip())
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar appears on a terminal, once the work proves to be long."""
+    started, bar = time.monotonic(), None
+
+    def update(task: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and done < total and time.monotonic() - started > _BAR_AFTER_SECONDS:
+            bar = _start_bar()
+        if bar:
+            bar.update(bar.task_ids[0], description=task, completed=done, total=total)
+
+    try:
+        yield update if sys.stderr.isatty() else lambda task, done, total: None
+    finally:
+        if bar:
+            bar.stop()
+
+
+def _start_bar() -> "rich.progress.Progress":
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    # Lines are printed above the bar only if they go to the terminal too, never taken from a pipe.
+    bar = Bar(console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty())
+    bar.add_task("")
+    bar.start()
+    return bar

@@ -1,0 +1,64 @@
+"""Results as lines that a person can read at a glance."""
+
+import math
+from typing import TYPE_CHECKING
+
+import whosevoice
+
+if TYPE_CHECKING:
+    from whosevoice import Enrolment, Identification, SavedSystem, Verdict
+
+_VERDICTS = {"same": "Same voice", "different": "Different voices", "inconclusive": "Cannot tell"}
+
+
+def enrolment(result: "Enrolment") -> str:
+    done = "Enrolled" if result.added else "Already enrolled"
+    return f"{done} {result.speaker} from {result.file} ({result.speech_seconds:.1f} s of speech)"
+
+
+def identification(result: "Identification") -> str:
+    place = result.file
+    if result.ssrc is not None:
+        caller = f", call from {result.from_} to {result.to}" if result.from_ else ""
+        place += f" [{result.source} > {result.destination}, SSRC {result.ssrc}{caller}]"
+    elif result.channel:
+        place += f" [channel {result.channel}]"
+    if result.decision == "too-little-speech":
+        return f"{place}: {result.unusable or 'too little speech'}"
+    speech = f"{result.speech_seconds:.1f} s of speech" + ("" if result.final else " so far")
+    nearest = result.candidates[0].speaker
+    if result.llr is None:
+        return f"{place}: no decision without a calibration (nearest {nearest}; {speech})"
+    if result.decision == "match":
+        return f"{place}: {nearest} ({strength(result.llr)}; {speech})"
+    return f"{place}: unknown (nearest {nearest}, LLR {result.llr:+.1f}; {speech})"
+
+
+def verdict(result: "Verdict") -> str:
+    speech = "{:.1f} s and {:.1f} s of speech".format(*result.speech_seconds)
+    if result.decision == "too-little-speech":
+        return f"Too little speech ({speech})"
+    if result.decision is None or result.llr is None:
+        return "No decision without a calibration"
+    return f"{_VERDICTS[result.decision]} ({strength(result.llr)}; {speech}; {result.system})"
+
+
+def saved_system(result: "SavedSystem") -> str:
+    return (
+        f"Fitted {result.system} to {result.recordings} recordings of {result.speakers} speakers. On held-out"
+        f" speakers, short and telephone copies included: EER {result.eer:.1%}, Cllr {result.cllr:.2f}."
+        f" Use it with --system {result.folder}"
+    )
+
+
+def any_result(result: "Enrolment | Identification") -> str:
+    return enrolment(result) if isinstance(result, whosevoice.Enrolment) else identification(result)
+
+
+def strength(llr: float) -> str:
+    """The evidence in words, as a likelihood ratio of one significant figure."""
+    side = "the same voice" if llr >= 0 else "another voice"
+    if abs(llr) < math.log(2):
+        return f"LLR {llr:+.1f}, no evidence either way"
+    times = "over a million" if abs(llr) > math.log(1e6) else f"{float(f'{math.exp(abs(llr)):.1g}'):,.0f}"
+    return f"LLR {llr:+.1f}, {times} times likelier from {side}"

@@ -1,0 +1,70 @@
+"""A system with its calibration."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whosevoice.media.recording import Recording
+from whosevoice.scoring.calibration import Calibrated, Calibration, Quality
+from whosevoice.systems.protocol import System
+from whosevoice.types import Evidence, Floats, main_band
+
+log = logging.getLogger("whosevoice")
+
+
+@dataclass(frozen=True)
+class Voiceprints:
+    """Some speakers in the system's own form, and how much speech of which band each stands on."""
+
+    native: Any
+    quality: Quality
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """`name` is what the user called it, and `kind` says how its files are read."""
+
+    name: str
+    kind: str
+    system: System
+    calibration: Calibration | None
+
+    def extract(self, recording: Recording) -> Evidence:
+        return self.system.extract(recording)
+
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Voiceprints:
+        return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled))
+
+    def assess(self, voiceprints: Voiceprints, probes: Sequence[Evidence]) -> Calibrated:
+        """[n_probes, n_speakers]. With no calibration these are raw scores, good only for ranking."""
+        scores = self.system.score(voiceprints.native, probes)
+        if self.calibration is None:
+            return Calibrated(scores, scores)
+        return self.calibration.apply(scores, voiceprints.quality, quality_of([[each] for each in probes])[:, None])
+
+    def assess_one(self, voiceprints: Voiceprints, probe: Evidence) -> tuple[Floats, Floats]:
+        """The standardised score and the LLR against each speaker."""
+        assessed = self.assess(voiceprints, [probe])
+        return assessed.z[0], assessed.llrs[0]
+
+    def llrs(self, voiceprints: Voiceprints, probes: Sequence[Evidence]) -> Floats:
+        return self.assess(voiceprints, probes).llrs
+
+    @property
+    def calibration_advice(self) -> str:
+        return (
+            f"{self.name} has no calibration, so it gives no likelihood ratios and no decisions; run"
+            f" `whosevoice calibrate --system {self.name} --data CSV|FOLDER -o NEW` and use `--system NEW`"
+        )
+
+    def warn_if_uncalibrated(self) -> None:
+        if self.calibration is None:
+            log.warning(self.calibration_advice)
+
+
+def quality_of(sides: Sequence[Sequence[Evidence]]) -> Quality:
+    seconds = np.array([sum(each.speech_seconds for each in side) for side in sides])
+    return Quality(seconds, np.array([main_band(side) == "narrowband" for side in sides], bool))

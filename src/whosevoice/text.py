@@ -1,0 +1,47 @@
+"""Reading users' text files and writing their results."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from whosevoice.errors import FileError, file_errors
+
+MAX_TEXT_BYTES = 1 << 30
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file saved as UTF-8, UTF-16 or Western Windows text, with its line ends as `\\n`."""
+    from bs4 import UnicodeDammit
+
+    with file_errors(path), Path(path).open("rb") as binary:
+        if os.fstat(binary.fileno()).st_size > MAX_TEXT_BYTES:
+            raise FileError(path, f"it is larger than {MAX_TEXT_BYTES >> 30} GB, the limit for a list")
+        content = binary.read(MAX_TEXT_BYTES)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise FileError(path, "it is not text in a known encoding; save it as CSV or text in UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole. A bad path fails before the work starts."""
+    target = Path(path)
+    with file_errors(path):
+        named = (each for each in inputs if isinstance(each, str | os.PathLike))
+        if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in named):  # noqa: PTH110
+            raise FileError(path, "it is also an input; write to another file")
+        is_special = target.exists() and not target.is_file()  # a terminal or a pipe cannot be replaced
+        target = target if is_special else target.resolve()
+        draft = target if is_special else target.with_name(f".{target.name}.{os.getpid()}.part")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as binary:
+                yield binary
+            if not is_special:
+                draft.replace(target)
+        finally:
+            if not is_special:
+                draft.unlink(missing_ok=True)

@@ -1,0 +1,127 @@
+"""Fits a system's back end and calibration to labelled recordings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whosevoice.scoring.calibration import Quality, fit_calibration
+from whosevoice.scoring.measures import Measures, measure
+from whosevoice.systems.protocol import System
+from whosevoice.systems.recogniser import Recogniser, quality_of
+from whosevoice.training.versions import N_WHOLE_VERSIONS
+from whosevoice.types import Evidence, Floats, Mask
+
+MIN_SPEAKERS = 4
+
+_MAX_ENROLLED, _MAX_PROBES, _MAX_NON_TARGETS = 1500, 3000, 400_000
+
+
+@dataclass(frozen=True)
+class Example:
+    """One recording's evidence in each of its `versions`. Trials never compare two of one session."""
+
+    speaker: str
+    session: str
+    versions: Sequence[Evidence]
+
+
+@dataclass(frozen=True)
+class Trials:
+    scores: Floats
+    is_target: Mask
+    first: Quality
+    second: Quality
+
+
+def learn_back_end(system: System, examples: Sequence[Example]) -> System:
+    heard = [(each, example.speaker) for example in examples for each in example.versions if each.is_enough]
+    return system.learn([each for each, _ in heard], [speaker for _, speaker in heard])
+
+
+def calibrate(recogniser: Recogniser, examples: Sequence[Example], *, adapt: bool) -> tuple[Recogniser, Measures]:
+    """With `adapt`, the back end learns too, and each half of the speakers is scored by what the other taught."""
+    system, rng = recogniser.system, np.random.default_rng(0)
+    if adapt:
+        halves = _halves(examples)
+        parts = [draw_trials(learn_back_end(system, other), half, rng) for half, other in (halves, halves[::-1])]
+        trials, system = _join(parts), learn_back_end(system, examples)
+    else:
+        trials = draw_trials(system, examples, rng)
+    calibration = fit_calibration(trials.scores, trials.is_target, trials.first, trials.second)
+    measures = measure(calibration.apply(trials.scores, trials.first, trials.second).llrs, trials.is_target)
+    return replace(recogniser, system=system, calibration=calibration), measures
+
+
+def repeated_speakers(sessions: Sequence[tuple[str, str]]) -> list[str]:
+    """Those with more than one session, given pairs of speaker and session."""
+    counts = Counter(speaker for speaker, _ in set(sessions))
+    return sorted(speaker for speaker, count in counts.items() if count > 1)
+
+
+def _halves(examples: Sequence[Example]) -> list[list[Example]]:
+    """Speakers with several sessions are dealt out first, so that both halves have target trials."""
+    repeated = repeated_speakers([(each.speaker, each.session) for each in examples])
+    first = set([*repeated, *sorted({each.speaker for each in examples} - set(repeated))][::2])
+    return [[each for each in examples if (each.speaker in first) == wanted] for wanted in (True, False)]
+
+
+def draw_trials(system: System, examples: Sequence[Example], rng: np.random.Generator) -> Trials:
+    """Target trials across sessions, and non-target trials against the more similar half of the others.
+
+    A stranger who is mistaken for someone sounds like them; at the least, they share a gender.
+    """
+    sides = _sides(examples)
+    speakers, sessions = (
+        np.unique(column, return_inverse=True)[1] for column in zip(*(key for key, _ in sides), strict=True)
+    )
+    enrolled, probed = (rng.permutation(len(sides))[:limit] for limit in (_MAX_ENROLLED, _MAX_PROBES))
+    voices, probes = [sides[index][1] for index in enrolled], [system.combine(sides[index][1]) for index in probed]
+    scores = system.score(system.voiceprints(voices), probes)
+    rows, columns = speakers[probed, None], speakers[enrolled]
+    targets = np.flatnonzero((rows == columns) & (sessions[probed, None] != sessions[enrolled]))
+    non_targets = rng.permutation(np.flatnonzero(_are_similar(scores, rows, columns)))[:_MAX_NON_TARGETS]
+    chosen = np.concatenate([targets, non_targets])
+    row, column = np.unravel_index(chosen, scores.shape)
+    first, second = quality_of(voices)[column], quality_of([[each] for each in probes])[row]
+    return Trials(scores[row, column], np.arange(len(chosen)) < len(targets), first, second)
+
+
+def _sides(examples: Sequence[Example]) -> list[tuple[tuple[str, str], list[Evidence]]]:
+    """Every version alone, then runs of a session's whole recordings, which stand for long ones."""
+    sides = []
+    runs: dict[tuple[tuple[str, str], int, str], list[Evidence]] = {}
+    for example in examples:
+        key = (example.speaker, example.session)
+        for index, evidence in enumerate(example.versions):
+            if evidence.is_enough:
+                sides.append((key, [evidence]))
+                if index < N_WHOLE_VERSIONS:
+                    runs.setdefault((key, index, evidence.band), []).append(evidence)
+    for (key, _, _), run in runs.items():
+        sides += [(key, part) for part in (run[:3], run[3:], run[:20]) if 1 < len(part) <= 20]
+    return sides
+
+
+def _are_similar(scores: Floats, rows: np.ndarray, columns: np.ndarray) -> Mask:
+    n_speakers = max(rows.max(), columns.max()) + 1
+    pairs, inverse = np.unique(rows * n_speakers + columns, return_inverse=True)
+    inverse = inverse.reshape(scores.shape)
+    means = np.bincount(inverse.ravel(), scores.ravel()) / np.bincount(inverse.ravel())
+    strangers = pairs // n_speakers != pairs % n_speakers
+    return (strangers & (means >= np.median(means[strangers])))[inverse]
+
+
+def _join(parts: Sequence[Trials]) -> Trials:
+    def qualities(sides: list[Quality]) -> Quality:
+        return Quality(
+            np.concatenate([each.seconds for each in sides]), np.concatenate([each.narrow for each in sides])
+        )
+
+    return Trials(
+        np.concatenate([part.scores for part in parts]),
+        np.concatenate([part.is_target for part in parts]),
+        qualities([part.first for part in parts]),
+        qualities([part.second for part in parts]),
+    )

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from whosevoice import FileError
+from whosevoice.api import lists
+from whosevoice.api.lists import Labelled, Trial
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "list.txt").write_bytes(text.encode(encoding))
+        return tmp_path / "list.txt"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("speaker,path\nZoë Müller,a/1.wav\nNúñez,b 2.wav\n", "utf-8"),
+        ("speaker,path\r\nZoë Müller,a/1.wav\r\nNúñez,b 2.wav\r\n", "utf-8-sig"),
+        ("Speaker;Path\r\nZoë Müller;a\\1.wav\r\n;\r\nNúñez;b 2.wav", "cp1252"),
+        ("PATH\tnote\tSPEAKER\r\na/1.wav\t\tZoë Müller\r\nb 2.wav\tx\tNúñez\r\n", "utf-16"),
+        ('sep=,\rOur staff,,\r\r"speaker" , path,\r Zoë Müller , "a/1.wav",\rspeaker,path,\rNúñez,b 2.wav,', "utf-8"),
+    ],
+)
+def test_speaker_tables_as_people_save_them(saved, tmp_path, text, encoding):
+    expected = [Labelled("Zoë Müller", str(tmp_path / "a/1.wav")), Labelled("Núñez", str(tmp_path / "b 2.wav"))]
+    assert lists.read_speakers(saved(text, encoding)) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_names_in_any_script_survive(saved, encoding):
+    names = ["李明", "Ωμέγα", "محمد", "ДЖЕК", "é", "ñ§¶", "😀", "ก้อง", "한", "007", "NA", "ÀÉÎõü"]
+    for chosen in [names, *([name] for name in names)]:
+        table = saved("speaker,path\n" + "".join(f"{name},a.wav\n" for name in chosen), encoding)
+        assert [row.speaker for row in lists.read_speakers(table)] == chosen
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no header row"),
+        ("a,1.wav\n", "no header row"),
+        ("speaker,path\n", "no recordings"),
+        ("speaker,path\na,1.wav\n,2.wav\n", "line 3 has no speaker"),
+        ("speaker,path,path\na,1.wav,2.wav\n", "column twice"),
+        ("speaker,path\na,1,2.wav\n", "line 2 has more cells"),
+        ("PK\3\4\0\0\0\0", "not text"),
+    ],
+)
+def test_bad_speaker_tables_name_the_cause(saved, text, cause):
+    with pytest.raises(FileError, match=f"list.txt: .*{cause}"):
+        lists.read_speakers(saved(text))
+
+
+def test_a_folder_names_speakers_and_sessions(tmp_path):
+    for name in ("ann/1.wav", "ann/notes.txt", "ann/.DS_Store", "bo/monday/2.WAV"):
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).touch()
+    assert [(row.speaker, row.session) for row in lists.read_speakers(tmp_path)] == [("ann", None), ("bo", "monday")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 a.wav b.wav\n0 a.wav c.wav\n",
+        "\ufeff1  a.wav\tb.wav \r\n\r\n0 a.wav c.wav",
+        "a.wav b.wav target\na.wav c.wav nontarget\n",
+        "Trials of May;;\nenrol;test;label\na.wav;b.wav;Target\n;;\na.wav;c.wav;NONTARGET\n",
+        'label,first,second\nTRUE,"a.wav",b.wav,\nFALSE,a.wav,c.wav,\n',
+        "# made in May\n1\ta.wav\tb.wav\n0\ta.wav\tc.wav\n",
+    ],
+)
+def test_trial_lists_as_people_save_them(saved, text):
+    assert lists.read_trials(saved(text)) == [Trial("a.wav", "b.wav", True), Trial("a.wav", "c.wav", False)]
+
+
+@pytest.mark.parametrize("text", ["1 a.wav b.wav\n1 a.wav\n0 a.wav c.wav\n", "1 a.wav b.wav\nmaybe a.wav c.wav\n0 a b"])
+def test_a_broken_trial_is_never_skipped(saved, text):
+    with pytest.raises(FileError, match="line 2 is not"):
+        lists.read_trials(saved(text))
+
+
+def test_a_broken_first_trial_is_not_taken_for_a_title(saved):
+    with pytest.raises(FileError, match="line 1 is not"):
+        lists.read_trials(saved("2 a.wav b.wav\n1 a.wav c.wav\n0 a.wav d.wav\n"))
+    with pytest.raises(FileError, match="line 1 is not"):
+        lists.read_scores(saved("a.wav b.wav nan\na.wav c.wav 1\n"))
+
+
+def test_scores_come_back_as_written_whatever_the_names(saved):
+    rng = np.random.default_rng(0)
+    letters = list("ab ,;\"'/é1")
+    for _ in range(100):
+        names = ["x" + "".join(rng.choice(letters, 5)) + "x" for _ in range(6)]
+        scores = [(a, b, round(rng.normal(), 4)) for a, b in zip(names[::2], names[1::2], strict=True)]
+        assert lists.read_scores(saved(lists.format_scores(scores))) == scores
+    assert lists.read_scores(saved("a;b;-1,5\n")) == [("a", "b", -1.5)]
