@@ -1,0 +1,81 @@
+"""The files that `diarize` writes, and their names."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from whosevoice.api.lists import PathLike
+from whosevoice.api.results import Failure
+from whosevoice.diarization import names
+from whosevoice.diarization.formats import FORMATS
+from whosevoice.diarization.results import Diarization, Participant
+from whosevoice.diarization.tracks import Track
+from whosevoice.errors import Error, FileError, file_errors
+from whosevoice.media.sources import STANDARD_INPUT, Source
+from whosevoice.text import replacing
+
+log = logging.getLogger("whosevoice")
+
+
+class Writer:
+    """Makes its folders at once, so that a bad one fails before the work. `stems` has one for each file."""
+
+    def __init__(
+        self,
+        files: Sequence[Source | Failure],
+        rttm: PathLike | None,
+        extract: PathLike | None,
+        output: PathLike | None,
+        formats: Iterable[str] | None,
+    ) -> None:
+        chosen = [name.lower() for name in ([formats] if isinstance(formats, str) else formats or ())]
+        if unknown := [name for name in chosen if name not in FORMATS]:
+            raise Error(f"{unknown[0]}: no such format; choose from {', '.join(FORMATS)}")
+        if chosen and output is None:
+            raise Error("a format needs a folder to be written to; give --output")
+        self._wanted = [(Path(output), name) for name in chosen or FORMATS] if output is not None else []
+        self._wanted += [(Path(rttm), "rttm")] if rttm is not None else []
+        self._extract = None if extract is None else Path(extract)
+        self._inputs = [each for each in files if isinstance(each, str | os.PathLike)]
+        folders = [each for each in (rttm, extract, output) if each is not None]
+        for folder in folders:
+            with file_errors(folder):
+                if Path(folder).is_file():
+                    raise FileError(folder, "it is a file; give a folder")
+                Path(folder).mkdir(parents=True, exist_ok=True)
+        plain = [_stem(each) for each in files]
+        self.stems = names.distinct(plain, names.as_on_disk)
+        for file, stem, used in zip(files, plain, self.stems, strict=True):
+            if folders and stem != used and isinstance(file, str | os.PathLike):
+                log.warning("%s: written as %s, since an earlier file is also called %s", file, used, stem)
+
+    def write(self, result: Diarization, tracks: Sequence[Track], stem: str) -> Diarization:
+        """The result, with the paths of any extracted speech."""
+        if self._extract is not None:
+            titles = names.distinct((names.as_file_name(each.speaker) for each in result.talkers), names.as_on_disk)
+            paths = (self._extract / stem / f"{title}.wav" for title in titles)
+            result = replace(result, talkers=tuple(map(self._write_speech, result.talkers, tracks, paths)))
+        for folder, name in self._wanted:
+            path = folder / f"{stem}{FORMATS[name].suffix}"
+            with replacing(path, [result.file]) as binary:
+                binary.write(FORMATS[name].write(result, path).encode())
+        return result
+
+    def _write_speech(self, talker: Participant, track: Track, path: Path) -> Participant:
+        from whosevoice.diarization.extraction import write_speech
+
+        if not track.clean:
+            log.warning("%s: %s never talks alone for long enough to extract", track.recording.file, talker.speaker)
+            return talker
+        with replacing(path, self._inputs) as binary:
+            write_speech(track, binary)
+        return replace(talker, extracted=str(path))
+
+
+def _stem(file: Source | Failure) -> str:
+    if isinstance(file, tuple | bytes):
+        return "recording"
+    path = file.file if isinstance(file, Failure) else os.fspath(file)
+    return "stdin" if path == STANDARD_INPUT else names.as_file_name(PurePath(path).stem)

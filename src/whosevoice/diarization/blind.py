@@ -1,0 +1,112 @@
+"""Blind speaker clustering, after Alexander and Forth: pitch finds zones of one voice, and mixtures sort them.
+
+The paper separates two people and gives no thresholds. The thresholds here are ours, as are the restarts, the
+held-out scoring, the price of a change of speaker between zones, and the seeds for more than two people.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from whosevoice.diarization.smoothing import EM_ITERATIONS, VARIANCE_FLOOR, best_path, speaker_models, spread_out
+from whosevoice.learning import mixture
+from whosevoice.learning.mixture import Mixture
+from whosevoice.types import Floats, Integers, Mask
+
+_GAP_FRAMES = 15
+_JUMP_SEMITONES = 3
+_LEAST_FRAMES = 5
+_MODEL_FRAMES = 50
+
+_MAX_SEED_ZONES = 200
+_N_STARTS = 5
+_SIZES = (4, 4, 8, 8, 16, 16, 32)
+_PRICE = 20.0
+_PAUSE_FRAMES = 30
+_RESTLESSNESS = 4
+_MAX_ROUNDS = 20
+_DOUBTFUL_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """For each zone, its speaker and whether that is in doubt. `seeds` are the zones it grew from."""
+
+    labels: Integers
+    is_doubtful: Mask
+    seeds: list[int]
+    merit: float
+    has_converged: bool
+
+
+def find_zones(pitch: Floats) -> Integers:
+    """[n_zones, 2] frames: runs of pitch with no marked break in time or in frequency."""
+    voiced = np.flatnonzero(pitch)
+    if not len(voiced):
+        return np.empty((0, 2), int)
+    semitones = 12 * np.log2(pitch[voiced])
+    breaks = np.flatnonzero((np.diff(voiced) > _GAP_FRAMES + 1) | (np.abs(np.diff(semitones)) > _JUMP_SEMITONES))
+    bounds = np.column_stack([voiced[np.r_[0, breaks + 1]], voiced[np.r_[breaks, -1]] + 1])
+    return bounds[bounds[:, 1] - bounds[:, 0] >= _LEAST_FRAMES]
+
+
+def cluster(cepstra: Floats, bounds: Integers, n_speakers: int) -> Clustering | None:
+    """`cepstra` are standardised. None if too few zones are long enough, or if every run empties a side."""
+    zones = [cepstra[start:end] for start, end in bounds]
+    prices = np.where(np.r_[0, bounds[1:, 0] - bounds[:-1, 1]] > _PAUSE_FRAMES, _PRICE / 2, _PRICE)
+    starts = islice(divergent_zones(zones, n_speakers), _N_STARTS)
+    attempts = (_relabel(zones, scores, prices, seeds) for seeds, scores in starts)
+    return max(filter(None, attempts), key=lambda attempt: attempt.merit, default=None)
+
+
+def divergent_zones(zones: Sequence[Floats], n_speakers: int) -> Iterator[tuple[list[int], Floats]]:
+    """The most divergent zones, then the best of those left, and so on, with all zones' scores under their models."""
+    long = spread_out(np.flatnonzero([len(zone) >= _MODEL_FRAMES for zone in zones]), _MAX_SEED_ZONES)
+    if len(long) < n_speakers:
+        return
+    scores = _mean_scores(zones, [mixture.fit(zones[index], 2, EM_ITERATIONS, VARIANCE_FLOOR) for index in long])
+    own = scores[long].diagonal()
+    divergences = own + own[:, None] - scores[long] - scores[long].T
+    np.fill_diagonal(divergences, -np.inf)
+    left = np.arange(len(long))
+    while len(left) >= n_speakers:
+        among = divergences[np.ix_(left, left)]
+        chosen = list(divmod(int(among.argmax()), len(left)))
+        while len(chosen) < n_speakers:
+            chosen.append(int(among[chosen].min(axis=0).argmax()))
+        yield long[left[chosen]].tolist(), scores[:, left[chosen]]
+        left = np.delete(left, chosen)
+
+
+def _mean_scores(zones: Sequence[Floats], models: Sequence[Mixture]) -> Floats:
+    """[n_zones, n_models] mean log-likelihoods."""
+    frames, lengths = np.concatenate(zones), np.array([len(zone) for zone in zones])
+    starts = np.cumsum(lengths) - lengths
+    return np.column_stack([np.add.reduceat(model.log_likelihoods(frames), starts) / lengths for model in models])
+
+
+def _relabel(zones: Sequence[Floats], scores: Floats, prices: Floats, seeds: list[int]) -> Clustering | None:
+    """Alternate zones are scored by models of the others, since a model favours what it was trained on."""
+    lengths, halves = np.array([len(zone) for zone in zones]), np.arange(len(zones)) % 2
+    labels, is_doubtful = best_path(scores * lengths[:, None], prices), _closest_calls(scores)
+    for n_rounds in range(1, _MAX_ROUNDS + 1):
+        before, size = labels, _SIZES[min(n_rounds, len(_SIZES)) - 1]
+        for half in (0, 1):
+            taught = np.where((halves == half) | is_doubtful, -1, labels)
+            if models := speaker_models(np.concatenate(zones), np.repeat(taught, lengths), len(seeds), size):
+                scores[half::2] = _mean_scores(zones[half::2], models)
+        labels, is_doubtful = best_path(scores * lengths[:, None], prices), _closest_calls(scores)
+        if has_converged := n_rounds >= len(_SIZES) and np.array_equal(labels, before):
+            break
+    if len(np.unique(labels)) < len(seeds):
+        return None
+    # A split by sounds can be as likely as one by people, but changes sides far more often.
+    merit = scores[np.arange(len(zones)), labels] @ lengths - _RESTLESSNESS * prices[1:] @ (np.diff(labels) != 0)
+    return Clustering(labels, is_doubtful, seeds, float(merit), has_converged)
+
+
+def _closest_calls(scores: Floats) -> Mask:
+    margins = np.diff(np.sort(scores, axis=1)[:, -2:])[:, 0]
+    return margins < np.quantile(margins, _DOUBTFUL_SHARE)

@@ -1,0 +1,157 @@
+"""Pieces to people.
+
+Like pieces are gathered into small groups, and groups that are one person are merged. Between merges, each
+piece may move to the group that its vector, its links and its balance between microphones favour.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whosevoice.diarization.links import NO_LINKS, Links
+from whosevoice.diarization.merging import WASTED_SECONDS, Groups, Judge, balance_llrs
+from whosevoice.diarization.pieces import Pieces
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.types import Evidence, Floats, Integers
+
+_ANCHOR_SECONDS = 0.7
+_HALF_RELIABLE_SECONDS = 1.65
+_SECTION_PIECES = 200  # pieces are compared only within a section, which keeps the time linear
+_MAX_GROUPS = 24
+_SECTION_MARGIN = 2.0
+_BALANCE_WEIGHT = 0.05
+
+_VECTOR_WEIGHT = 10.0
+_LINK_WEIGHT = 2.0
+_INERTIA = 0.1
+_N_MOVES = 4
+_N_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """For each piece, its person, and the log odds by which that person leads the next."""
+
+    labels: Integers
+    leads: Floats
+
+    @property
+    def n_speakers(self) -> int:
+        return int(self.labels.max(initial=-1)) + 1
+
+
+class Clusterer:
+    """`balances` is [n_pieces, n_microphones] decibels."""
+
+    def __init__(
+        self, recogniser: Recogniser, pieces: Pieces, links: Links = NO_LINKS, balances: Floats | None = None
+    ) -> None:
+        self._pieces, self._links, self._balances = pieces, links, balances
+        self._judge, self._points = Judge(recogniser, pieces.band), _points(recogniser, pieces)
+        self._weights = np.where(pieces.seconds > 0, (pieces.seconds - WASTED_SECONDS).clip(0.02), 0)
+
+    def cluster(self, least: int = 1, most: int | None = None) -> Clustering:
+        """There are fewer than `least` people only if there are fewer pieces with a vector."""
+        n_pieces, anchors = len(self._pieces), np.flatnonzero(self._pieces.seconds >= _ANCHOR_SECONDS)
+        if len(anchors) < max(least, 2):
+            anchors = np.flatnonzero(self._pieces.seconds)
+        labels = np.full(n_pieces, -1)
+        if len(anchors) > 1 and most != 1:
+            sections = np.array_split(anchors, -(-len(anchors) // _SECTION_PIECES))
+            for section in sections:
+                groups = self._gather(section, max(least, 2))
+                if len(sections) > 1:
+                    groups = self._judge.merge(self._groups(section, groups), least, margin=_SECTION_MARGIN)[groups]
+                labels[section] = groups + labels.max() + 1
+        for _ in range(_N_ROUNDS):
+            if len(placed := np.flatnonzero(labels >= 0)):
+                groups = labels[placed]
+                labels[placed] = self._judge.merge(self._groups(placed, groups), least, most)[groups]
+            if labels.max(initial=0) == 0:
+                return Clustering(np.zeros(n_pieces, int), np.full(n_pieces, np.inf))
+            labels, leads = self._move(labels, least)
+        return Clustering(labels, leads)
+
+    def least_margin(self, found: Clustering) -> float:
+        """How far the two most different people are from the bar. Below 0, they would be parted unasked."""
+        if found.n_speakers < 2:
+            return np.inf
+        margins = self._judge.margins(self._groups(np.arange(len(self._pieces)), found.labels))
+        return float(margins[np.triu_indices(found.n_speakers, 1)].min())
+
+    def _gather(self, chosen: Integers, least: int) -> Integers:
+        """Average linkage, down to groups small enough to hold one voice each."""
+        likeness = self._points[chosen] @ self._points[chosen].T
+        if self._balances is not None:
+            likeness += _BALANCE_WEIGHT * balance_llrs(self._balances[chosen], self._balances[chosen])
+        np.fill_diagonal(likeness, -np.inf)
+        labels, weights = np.arange(len(chosen)), self._weights[chosen]
+        for _ in range(len(chosen) - max(min(len(chosen) // 2, _MAX_GROUPS), least)):
+            kept, gone = divmod(likeness.argmax(), len(chosen))
+            share = weights[gone] / (weights[kept] + weights[gone])
+            likeness[kept] = likeness[:, kept] = (1 - share) * likeness[kept] + share * likeness[gone]
+            likeness[gone] = likeness[:, gone] = -np.inf
+            labels[labels == gone], weights[kept] = kept, weights[kept] + weights[gone]
+        return np.unique(labels, return_inverse=True)[1]
+
+    def _groups(self, chosen: Integers, labels: Integers) -> Groups:
+        members = _one_hot(labels)
+        weighted = members.T * self._weights[chosen]
+        extents = chosen[np.column_stack([members.argmax(axis=0), -1 - members[::-1].argmax(axis=0)])]
+        balances = None if self._balances is None else weighted @ self._balances[chosen]
+        vectors = weighted @ self._pieces.vectors[chosen]
+        return Groups(weighted.sum(axis=1), vectors, balances, extents, *self._links.between(chosen, labels))
+
+    def _move(self, labels: Integers, least: int) -> tuple[Integers, Floats]:
+        shares = _one_hot(labels)
+        for _ in range(_N_MOVES):
+            weighted = shares * self._weights[:, None]
+            scores = self._vector_scores(weighted) + _LINK_WEIGHT * self._links.votes(shares)
+            if self._balances is not None:
+                seats = weighted.T @ self._balances / (weighted.sum(axis=0)[:, None] + 1e-9)
+                scores += balance_llrs(self._balances, seats)
+            scores[np.arange(len(scores)), _group_before(shares)] += _INERTIA
+            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+            shares = (shares + 3 * odds / odds.sum(axis=1, keepdims=True)) / 4
+        moved = scores.argmax(axis=1)
+        while len(np.unique(moved)) < least and len(lost := np.setdiff1d(labels[labels >= 0], moved)):
+            moved = np.where(labels == lost[0], labels, moved)
+        return np.unique(moved, return_inverse=True)[1], np.diff(np.sort(scores)[:, -2:])[:, 0]
+
+    def _vector_scores(self, weighted: Floats) -> Floats:
+        """Each piece against each group's mean, taken without that piece."""
+        sums, squares = weighted.T @ self._points, np.square(self._points).sum(axis=1, keepdims=True)
+        products, rest = self._points @ sums.T, weighted.sum(axis=0) - weighted
+        lengths = np.square(sums).sum(axis=1) - 2 * weighted * products + weighted**2 * squares
+        cosines = (products - weighted * squares) / np.sqrt(lengths.clip(1e-6) * _reliability(rest + 0.5))
+        typical = max(np.sum(weighted * cosines) / weighted.sum(), 0.3)
+        # Where a group has little else, nothing speaks for it or against it.
+        known = rest / (rest + 0.3)
+        return _VECTOR_WEIGHT * np.sqrt(self._weights)[:, None] * (known * cosines / typical + (1 - known) * 0.7)
+
+
+def _points(recogniser: Recogniser, pieces: Pieces) -> Floats:
+    """The vectors as the back end sees them, the noisy ones lengthened so that one voice's have one mean."""
+    points, heard = np.zeros_like(pieces.vectors), np.flatnonzero(pieces.seconds)
+    if len(heard):
+        projected = recogniser.system.voiceprints(
+            [[Evidence(each, 1.0, pieces.band)] for each in pieces.vectors[heard]]
+        )
+        points[heard] = projected / np.sqrt(_reliability(pieces.seconds[heard]))[:, None]
+    return points
+
+
+def _reliability(seconds: Floats) -> Floats:
+    """The cosine between two vectors of one voice, each from so much speech."""
+    return seconds / (seconds + _HALF_RELIABLE_SECONDS)
+
+
+def _group_before(shares: Floats) -> Integers:
+    """The group of the piece before each, for pieces of which nothing else is known."""
+    is_known = shares.any(axis=1)
+    latest = np.maximum.accumulate(np.where(is_known, np.arange(len(shares)), is_known.argmax()))
+    return shares.argmax(axis=1)[np.r_[latest[1], latest[:-1]]]
+
+
+def _one_hot(labels: Integers) -> Floats:
+    return (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)

@@ -1,0 +1,12 @@
+"""Turns as the annotation tools show them: a named row for each talker."""
+
+from whosevoice.diarization import names
+from whosevoice.diarization.results import Diarization, Turn
+
+
+def tiers(result: Diarization) -> dict[str, list[Turn]]:
+    rows: dict[str, list[Turn]] = {each.talker: [] for each in result.talkers}
+    for turn in result.turns:
+        rows[turn.talker].append(turn)
+    titles = names.distinct(names.as_line(each.speaker) for each in result.talkers)
+    return dict(zip(titles, rows.values(), strict=True))

@@ -1,0 +1,112 @@
+"""Whether two groups of pieces are one person.
+
+They are if the recogniser's likelihood ratio clears a bar. That ratio knows the band and the amount of
+speech, so there is no threshold for users to tune.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whosevoice.scoring.calibration import Quality
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.types import Band, Evidence, Floats, Integers
+
+WASTED_SECONDS = 0.4
+"""A vector of this much speech says nothing."""
+
+# The bar, by the speech of the smaller group. It starts low, to keep a cough from being a person, and ends
+# above 0, because people in one recording share its room and line and sound more alike than strangers do.
+_BAR_SECONDS = (0.8, 1.5, 3.0, 8.0, 20.0)
+_BAR_LLRS = (-9.0, -1.5, 1.5, 3.0, 4.0)
+_BAR_IN_SEQUENCE = 1.0
+_MINOR_SHARE, _MINOR_SECONDS = 0.04, 60
+
+_ONE_VOICE_COSINE = 0.75
+_ONE_VOICE_LLRS = (1.2, 7.0)
+_HIGHEST_BARS = (-2.0, 4.0)
+
+_APART_LLR = 1.5
+_SURE_MARGIN = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Sums over each group's pieces, weighted by their useful seconds, so that merging is adding.
+
+    `extents` is [n_groups, 2], the first and last piece. `apart` and `together` are [n_groups, n_groups]: how
+    much of their talk the segmentation's windows gave to two people, and how much shared a window at all.
+    """
+
+    weights: Floats
+    vectors: Floats
+    balances: Floats | None
+    extents: Integers
+    apart: Floats
+    together: Floats
+
+    def merged(self, kept: int, gone: int) -> "Groups":
+        """`gone` must come after `kept`."""
+
+        def add(rows: Floats) -> Floats:
+            result = np.delete(rows, gone, axis=0)
+            result[kept] += rows[gone]
+            return result
+
+        extents = np.delete(self.extents, gone, axis=0)
+        extents[kept] = np.sort(self.extents[[kept, gone]].ravel())[[0, -1]]
+        balances = None if self.balances is None else add(self.balances)
+        apart, together = (add(add(each).T) for each in (self.apart, self.together))
+        return Groups(add(self.weights), add(self.vectors), balances, extents, apart, together)
+
+
+class Judge:
+    def __init__(self, recogniser: Recogniser, band: Band) -> None:
+        assert recogniser.calibration
+        self._recogniser, self._band = recogniser, band
+        quality = Quality(np.array([10.0]), np.array([band == "narrowband"]))
+        [llr] = recogniser.calibration.apply(np.array([_ONE_VOICE_COSINE]), quality, quality).llrs
+        # A weak system is never very sure of one voice, so it must not be asked to be.
+        self.highest_bar = float(np.interp(llr, _ONE_VOICE_LLRS, _HIGHEST_BARS))
+
+    def llrs(self, evidence: list[Evidence]) -> Floats:
+        """Each against each."""
+        return self._recogniser.llrs(self._recogniser.voiceprints([[each] for each in evidence]), evidence)
+
+    def margins(self, groups: Groups) -> Floats:
+        """[n_groups, n_groups]: how far the evidence for one person clears the bar."""
+        weights, seconds = groups.weights[:, None] + 1e-9, groups.weights + WASTED_SECONDS
+        llrs = self.llrs([Evidence(*each, self._band) for each in zip(groups.vectors / weights, seconds, strict=True)])
+        # The segmentation seldom parts one voice but often joins two, so only its "apart" counts.
+        llrs = llrs - _APART_LLR * ((2 * groups.apart - groups.together) / (groups.together + 2)).clip(0)
+        if groups.balances is not None:
+            seats = groups.balances / weights
+            llrs = np.minimum(llrs, self.highest_bar + _SURE_MARGIN + llrs / 100) + balance_llrs(seats, seats)
+
+        # A long recording has time for more oddities, so a small group in it counts for less.
+        minor = min(_MINOR_SHARE * weights.sum(), _MINOR_SECONDS)
+        standing = seconds * np.sqrt(np.minimum(seconds / minor, 1))
+        bars = np.interp(np.minimum.outer(standing, standing), _BAR_SECONDS, _BAR_LLRS)
+        # Voices that never take turns may be one person on two occasions, as the calibration expects.
+        is_before = groups.extents[:, 1:] < groups.extents[:, 0]
+        bars = np.where(is_before | is_before.T, np.minimum(bars, _BAR_IN_SEQUENCE), bars)
+        return llrs - np.minimum(bars, self.highest_bar)
+
+    def merge(self, groups: Groups, least: int, most: int | None = None, margin: float = 0) -> Integers:
+        """The person of each group, merging the surest pair first while it clears the bar by `margin`."""
+        people = np.arange(len(groups.weights))
+        while (n_groups := len(groups.weights)) > least:
+            margins = self.margins(groups)
+            margins[np.tril_indices(n_groups)] = -np.inf
+            kept, gone = divmod(int(margins.argmax()), n_groups)
+            if margins[kept, gone] < margin and n_groups <= (most or n_groups):
+                break
+            groups = groups.merged(kept, gone)
+            people = np.where(people == gone, kept, people - (people > gone))
+        return people
+
+
+def balance_llrs(first: Floats, second: Floats) -> Floats:
+    """People sway by a few decibels. Beyond that the evidence grows slowly, since they also move about."""
+    distances = np.ptp(first[:, None] - second, axis=2)
+    return np.interp(distances, (1.5, 5, 30), (0.5, -3.5, -13))

@@ -1,0 +1,87 @@
+"""`--method neural`: segmentation finds the pieces, a speaker network sorts them, and mixtures trim the turns."""
+
+import logging
+from collections import deque
+
+import numpy as np
+
+from whosevoice.diarization import assembly, pieces, runs, segmentation, smoothing
+from whosevoice.diarization.cepstra import speaker_cepstra
+from whosevoice.diarization.clustering import Clusterer
+from whosevoice.diarization.detection import Listener
+from whosevoice.diarization.links import NO_LINKS, link
+from whosevoice.diarization.tracks import Findings, join_pauses, make_tracks
+from whosevoice.errors import ModelUnavailable
+from whosevoice.media.recording import Recording
+from whosevoice.progress import Progress, counted, ignore_progress
+from whosevoice.systems import registry
+from whosevoice.systems.embedding import EmbeddingSystem
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.types import Band, Integers
+
+_TRUST_IN_PIECES = 1.0
+_TRUST_IN_DETECTED_PIECES = 0.5
+_PRICE = 30.0
+_SURE_LEAD = 3.0
+_MARGIN_IN_COMPANY = 4.0
+
+log = logging.getLogger("whosevoice")
+
+
+def diarize_neural(
+    recogniser: Recogniser,
+    recording: Recording,
+    n_speakers: int | None = None,
+    jobs: int | None = 1,
+    progress: Progress = ignore_progress,
+) -> Findings:
+    embedder, system = calibrated_embedder(recogniser)
+    if model := segmentation.load_model():
+        segmented = segmentation.segment(model, recording, jobs)
+        bounds, n_frames = assembly.cut_pieces(segmented), len(segmented.speech)
+        rows = pieces.rows_within(system.front_end.blocks(recording), bounds)
+        heard = pieces.embed(system, bounds, counted(rows, len(bounds), "Diarizing", progress), jobs)
+        links = link(segmented, bounds)
+    else:
+        listener = Listener(system, jobs)
+        deque(listener.speech_blocks(system.front_end, recording), maxlen=0)
+        heard, n_frames, links = listener.pieces, listener.n_frames, NO_LINKS
+
+    clusterer = Clusterer(embedder, heard, links, pieces.balances(recording, heard.bounds))
+    found = clusterer.cluster(n_speakers or 1, n_speakers)
+    has_company = n_speakers != 1 and model is not None and assembly.has_company(segmented)
+    if has_company and found.n_speakers == 1:
+        pair = clusterer.cluster(2, 2)
+        found = pair if clusterer.least_margin(pair) < _MARGIN_IN_COMPANY else found
+    rough = runs.paint(heard.bounds, found.labels, n_frames)
+    labels = _trim(recording, heard.band, rough, _TRUST_IN_PIECES if model else _TRUST_IN_DETECTED_PIECES)
+    talking = [labels == speaker for speaker in range(found.n_speakers)]
+    doubtful = (labels != rough) | runs.flags_of(heard.bounds[found.leads < _SURE_LEAD], n_frames)
+    if model and talking:
+        talking = assembly.add_overtalk(talking, segmented, heard.bounds, links, found.labels)
+        if has_company and len(talking) == 1:  # the other person never talks alone
+            talking.append(assembly.overtalk(segmented))
+        doubtful |= assembly.possible_overtalk(segmented)
+    return make_tracks(recording, join_pauses(talking), doubtful)
+
+
+def calibrated_embedder(recogniser: Recogniser) -> tuple[Recogniser, EmbeddingSystem]:
+    """Sorting pieces takes vectors and likelihood ratios. The default system stands in for one that lacks either."""
+    embedder = recogniser
+    if not (isinstance(embedder.system, EmbeddingSystem) and embedder.calibration):
+        try:
+            embedder = registry.load("campplus")
+        except ModelUnavailable:
+            embedder = registry.load("compact")
+        log.info("Telling talkers apart with %s, since %s gives no calibrated vectors", embedder.name, recogniser.name)
+    assert isinstance(embedder.system, EmbeddingSystem)
+    return embedder, embedder.system
+
+
+def _trim(recording: Recording, band: Band, rough: Integers, trust: float) -> Integers:
+    """Finds the changes of speaker that fell inside a piece. It may move turns, but not do away with anyone."""
+    if rough.max(initial=0) == 0:
+        return rough
+    speech = rough >= 0
+    labels = smoothing.relabel_frames(speaker_cepstra(recording, band, speech), speech, rough, trust, _PRICE)
+    return labels if np.isin(np.arange(rough.max() + 1), labels).all() else rough

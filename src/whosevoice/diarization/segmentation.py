@@ -1,0 +1,112 @@
+"""How many people talk at each moment, and which moments within 10 s of each other are one person's.
+
+The model is pyannote's segmentation 3.0 (Plaquet and Bredin, 2023). It tells up to three people apart in a
+window, but its letters mean nothing in the next.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from whosevoice.errors import ModelError, ModelUnavailable
+from whosevoice.features.filterbank import HOP, RATE
+from whosevoice.features.inference import Network
+from whosevoice.media.recording import Recording, regroup
+from whosevoice.parallel import ordered_map
+from whosevoice.systems import hub
+from whosevoice.types import Floats, Integers
+
+STEP_FRAMES = 500
+WINDOW_FRAMES = 2 * STEP_FRAMES
+
+_LEAST_SAMPLES = 2 * RATE
+_MODEL_HOP, _MODEL_FIELD = 270, 991
+# The model's classes are: nobody, A, B, C, A+B, A+C, B+C.
+_WHO = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
+_AT_LEAST = (_WHO.sum(axis=1, keepdims=True) >= (1, 2)).astype(np.float32)
+# A window is surest in its middle, where it has heard both sides.
+TRUST = np.hanning(WINDOW_FRAMES + 200)[100:-100].astype(np.float32)
+
+log = logging.getLogger("whosevoice")
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """`speech` and `overtalk` are probabilities and `power` is the signal's, each for every 10 ms.
+
+    Window i starts at frame i * STEP_FRAMES and is [n_frames, 3]: how likely each of its people is to talk.
+    """
+
+    speech: Floats
+    overtalk: Floats
+    power: Floats
+    windows: list[Floats]
+
+    def windows_over(self, start: int, end: int) -> Iterator[tuple[int, slice]]:
+        """The windows that hold some of these frames, each with its own rows for them."""
+        for index in range(max(start // STEP_FRAMES - 1, 0), min(-(-end // STEP_FRAMES), len(self.windows))):
+            offset = index * STEP_FRAMES
+            rows = slice(max(start - offset, 0), min(end - offset, len(self.windows[index])))
+            if rows.start < rows.stop:
+                yield index, rows
+
+
+def load_model() -> Network | None:
+    """None, with a notice, where the model cannot be had."""
+    return _load_model(os.environ.get("WHOSEVOICE_MODELS"))
+
+
+@cache
+def _load_model(models_folder: str | None) -> Network | None:
+    """`models_folder` only keys the cache."""
+    try:
+        path = hub.fetch(hub.SEGMENTATION)
+    except ModelUnavailable as error:
+        log.warning("Finding turns without the segmentation model, so overtalk gets one label: %s", error)
+        return None
+    model = Network(path, str(path))
+    shapes = list(model.inputs.values())
+    if len(shapes) != 1 or len(shapes[0]) != 3 or model(np.zeros((1, 1, RATE))).shape[2:] != (len(_WHO),):
+        raise ModelError(f"{path}: not pyannote's segmentation model")
+    return model
+
+
+def segment(model: Network, recording: Recording, jobs: int | None = 1) -> Segmentation:
+    def judge(samples: Floats) -> tuple[Floats, Floats, Floats]:
+        n_frames = len(samples) // HOP
+        power = samples[: n_frames * HOP].reshape(-1, HOP).var(axis=1)
+        if not power.any():
+            return np.zeros((n_frames, 2), np.float32), np.zeros((n_frames, 3), np.float16), power
+        # The model normalises the level, but adds a constant to the variance that would swamp a quiet file.
+        scaled = np.pad(samples, (0, max(_LEAST_SAMPLES - len(samples), 0))) * (0.3 / np.sqrt(power.max()))
+        classes = np.exp(model(scaled[None, None])[0])
+        classes = classes.take(_model_rows(n_frames), axis=0, mode="clip")
+        return classes @ _AT_LEAST, (classes @ _WHO).astype(np.float16), power
+
+    judged = list(ordered_map(judge, _windows(recording), jobs))
+    n_frames = (len(judged) - 1) * STEP_FRAMES + len(judged[-1][2]) if judged else 0
+    sums, weights, power = np.zeros((n_frames, 2), np.float32), *np.zeros((2, n_frames), np.float32)
+    for index, (at_least, _, window_power) in enumerate(judged):
+        rows, trust = slice(index * STEP_FRAMES, index * STEP_FRAMES + len(at_least)), TRUST[: len(at_least)]
+        sums[rows] += at_least * trust[:, None]
+        weights[rows] += trust
+        power[rows] = window_power
+    return Segmentation(sums[:, 0] / weights, sums[:, 1] / weights, power, [who for _, who, _ in judged])
+
+
+def _model_rows(n_frames: int) -> Integers:
+    return np.rint(((np.arange(n_frames) + 0.5) * HOP - _MODEL_FIELD / 2) / _MODEL_HOP).astype(int)
+
+
+def _windows(recording: Recording) -> Iterator[Floats]:
+    halves = regroup(recording.blocks(RATE), STEP_FRAMES * HOP)
+    first, is_only = next(halves, None), True
+    for second in halves:
+        yield np.concatenate([first, second])
+        first, is_only = second, False
+    if is_only and first is not None:
+        yield first

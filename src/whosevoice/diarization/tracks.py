@@ -1,0 +1,83 @@
+"""What a diarizer finds: for each person, when they talk."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whosevoice.diarization import runs
+from whosevoice.media.excerpts import Span, excerpt
+from whosevoice.media.recording import Recording
+from whosevoice.types import FRAMES_PER_SECOND, Mask
+
+_PAUSE_FRAMES = 60
+_LEAST_TURN_FRAMES = 10
+_MARGIN_FRAMES = 15
+_LEAST_CLEAN_FRAMES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """`clean` is the part of `spans` with no overtalk or doubt. `recording` is where they are heard best."""
+
+    label: str
+    spans: list[Span]
+    clean: list[Span]
+    recording: Recording
+
+    def clean_speech(self) -> Recording:
+        return excerpt(self.recording, self.clean)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The people in one recording, and its length."""
+
+    tracks: list[Track]
+    seconds: float
+
+
+def source_prefix(recording: Recording) -> str:
+    """What keeps the labels of one file's channels or streams apart."""
+    if recording.stream:
+        return f"ssrc{recording.stream.ssrc}-"
+    return f"channel{recording.channel}-" if recording.layout and recording.layout.is_one_of_several else ""
+
+
+def prefix_of(label: str) -> str:
+    match = re.fullmatch(r"((?:ssrc|channel)\d+-)talker\d+", label)
+    return match[1] if match else ""
+
+
+def label_for(recording: Recording, number: int) -> str:
+    return f"{source_prefix(recording)}talker{number}"
+
+
+def join_pauses(talking: Sequence[Mask]) -> list[Mask]:
+    """A turn goes on through a short pause, unless someone else fills it."""
+    anyone = np.logical_or.reduce(talking) if len(talking) else None
+    return [runs.bridge(flags, _PAUSE_FRAMES, unless=anyone) for flags in talking]
+
+
+def make_tracks(recording: Recording, talking: Iterable[Mask], doubtful: Mask) -> Findings:
+    """Numbers people in the order in which they first talk. Flags are for every 10 ms."""
+    turns = (runs.without_short(flags, _LEAST_TURN_FRAMES) for flags in talking)
+    people = sorted((flags for flags in turns if flags.any()), key=lambda flags: int(flags.argmax()))
+    n_talking = sum(people, np.zeros(len(doubtful), np.int16))
+    tracks = []
+    for number, flags in enumerate(people, 1):
+        # Boundaries are never exact, so clean speech keeps its distance from other people's.
+        alone = flags & ~runs.widen(n_talking > flags, _MARGIN_FRAMES)
+        clean = runs.without_short(alone & ~doubtful, _LEAST_CLEAN_FRAMES)
+        spans = runs.spans_of(flags)
+        tracks.append(Track(label_for(recording, number), spans, runs.spans_of(clean), _nearest(recording, alone)))
+    return Findings(tracks, len(doubtful) / FRAMES_PER_SECOND)
+
+
+def _nearest(recording: Recording, alone: Mask) -> Recording:
+    """The microphone of which this person has the largest share, whatever its gain."""
+    if not recording.layout or (powers := recording.layout.powers) is None:
+        return recording
+    own = powers[: len(alone)][alone[: len(powers)]]
+    return recording.layout.microphones[np.argmax(own.sum(axis=0) / (powers.sum(axis=0) + 1e-30))]
