@@ -80,9 +80,7 @@ def main():
             *np.percentile([*waits.values()], (50, 100))
         )
     )
-    print(
-        f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 1024:.0f} MB; the sender was at most {latest:.2f} s late"
-    )
+    print(f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 1024:.0f} MB; sender {latest:.2f} s late")
 
 
 if __name__ == "__main__":

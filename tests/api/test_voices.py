@@ -126,3 +126,31 @@ def test_the_promise_on_real_speech(data, campplus, tmp_path, system, suffix, le
         named = [voices.identify(file)[0].speaker == name for name, file in known]
         assert np.mean(named) >= least_named
         assert np.mean([each.decision == "match" for each in voices.identify(*strangers)]) <= 0.01
+
+
+@pytest.fixture(scope="module")
+def conversation():
+    return np.concatenate([samples_of(MESSAGE_A), samples_of(MESSAGE_B)]), 16000
+
+
+def test_each_talker_gets_a_line_with_their_times(voices, conversation):
+    first, second = voices.identify(conversation)
+    change = len(samples_of(MESSAGE_A)) / 16000
+    assert (first.speaker, second.speaker) == ("A", "B")
+    assert (first.end, second.start) == pytest.approx((change, change), abs=1)
+    assert voices.identify(conversation, span=(change, 99))[0].start == pytest.approx(change, abs=0.5)
+
+
+def test_two_talkers_are_never_taken_for_one_person(voices, conversation, tmp_path):
+    for blending in (
+        lambda: voices.enroll("C", conversation),
+        lambda: voices.verify("A", conversation),
+        lambda: whosevoice.compare(VOICE_A, conversation, system="compact"),
+    ):
+        with pytest.raises(FileError, match=r"more than one voice: talker1 .*talker2 .*--talker"):
+            blending()
+    assert voices.verify("B", conversation, talker="talker2").decision == "same"
+    (tmp_path / "turns.rttm").write_text("SPEAKER x 1 0 8 <NA> <NA> caller <NA> <NA>\n")
+    voices.remove("A")
+    voices.enroll("C", conversation, talker="caller", turns=tmp_path / "turns.rttm")
+    assert voices.identify(VOICE_A)[0].speaker == "C"

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -17,8 +18,6 @@ from whosevoice.systems import hub, registry
 @pytest.fixture
 def offline(tmp_path):
     """The environment of a machine that has never reached the hub."""
-    import os
-
     return {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "WHOSEVOICE_MODELS": ""}
 
 
@@ -122,7 +121,7 @@ def test_with_no_network_only_the_default_falls_back(offline):
 
 
 def test_a_real_download_happens_once(tmp_path, monkeypatch):
-    import huggingface_hub
+    import huggingface_hub.constants
 
     monkeypatch.delenv("WHOSEVOICE_MODELS", raising=False)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))

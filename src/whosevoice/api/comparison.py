@@ -52,13 +52,13 @@ def compare(
     """Whether two recordings hold one voice. `picks` chooses on each side, and keywords on both."""
     check_rate(false_accept)
     if picks and pick:
-        raise Error("give either picks or channel, ssrc and span, not both")
+        raise Error("give either picks or keywords that pick a voice, not both")
     recogniser = registry.load(system)
     recogniser.warn_if_uncalibrated()
     is_one_pipe = all(isinstance(each, str) and each == STANDARD_INPUT for each in (first, second))
     files = [open_content(STANDARD_INPUT)] * 2 if is_one_pipe else [first, second]
     sides = zip(files, picks or (Pick(**pick),) * 2, strict=True)
-    a, b = ordered_map(lambda side: inputs.hear_one(recogniser, *side).evidence, sides, jobs)
+    a, b = ordered_map(lambda side: inputs.hear_person(recogniser, *side).evidence, sides, jobs)
     return verdict(recogniser, [a], b, false_accept)
 
 
@@ -82,7 +82,7 @@ def embed_each(
     recogniser, picked, work = registry.load(system), Pick(**pick), inputs.expand(files)
 
     def embed_one(file: Source) -> Embedding:
-        heard = inputs.hear_enough(recogniser, file, picked)
+        heard = inputs.enough(inputs.hear_source(recogniser, file, picked))
         evidence = heard.evidence
         if evidence.values.ndim != 1:
             raise ModelError(f"{recogniser.name} compares recordings frame by frame, and has no vector for one")
@@ -135,7 +135,7 @@ def score_each(
     paths = sorted({*seconds.values(), *(path for side in firsts.values() for path in side)})
 
     def hear(path: str) -> Evidence:
-        return inputs.hear_one(recogniser, path, picked).evidence
+        return inputs.hear_source(recogniser, path, picked).evidence
 
     with replacing(output or os.devnull, inputs=[trials, enroll, *paths]) as file:
         heard: dict[str, Evidence] = {}

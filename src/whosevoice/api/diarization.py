@@ -102,7 +102,7 @@ def diarize_each(
             find = partial(diarize_all, diarize=one, n_speakers=speakers)
 
         def work(item: tuple[Source, str]) -> Diarization:
-            found = find(inputs._load_usable(item[0], picked))
+            found = find(inputs.load_usable(item[0], picked))
             tracks = [track for each in found for track in each.tracks]
             if not tracks:
                 log.warning("%s: no speech found", name_of(item[0]))

@@ -14,6 +14,7 @@ from whosevoice.errors import FileError, ModelError
 from whosevoice.parallel import count_cores, ordered_map
 from whosevoice.progress import Progress, counted, ignore_progress
 from whosevoice.systems import registry
+from whosevoice.systems.catalogue import PHRASE_SYSTEMS
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import calibrating
 from whosevoice.training.augment import RATE
@@ -39,7 +40,9 @@ def calibrate(
     """Fits a system's back end and likelihood ratios to labelled recordings, and saves it in a new folder."""
     registry.check_new_folder(output)
     rows = _read_enough(data)
-    return _calibrate_and_save(registry.load(system), rows, data, output, jobs, progress)
+    recogniser = registry.load(system)
+    fit = _calibrate_phrases if recogniser.kind in PHRASE_SYSTEMS else _calibrate_and_save
+    return fit(recogniser, rows, data, output, jobs, progress)
 
 
 def train(
@@ -133,3 +136,37 @@ def _calibrate_and_save(
     registry.save(fitted, output)
     n_speakers = len({each.speaker for each in examples})
     return SavedSystem(os.fspath(output), recogniser.name, n_speakers, len(examples), measures.eer, measures.cllr)
+
+
+def _calibrate_phrases(
+    recogniser: Recogniser,
+    rows: Sequence[Labelled],
+    data: lists.PathLike,
+    output: lists.PathLike,
+    jobs: int | None,
+    progress: Progress,
+) -> SavedSystem:
+    from whosevoice.training import phrases  # loads Numba
+
+    def hear(index: int) -> phrases.Take | None:
+        row, rng = rows[index], np.random.default_rng([0, index])
+        take = phrases.hear_take(recogniser.system, *_session(row), read_samples(row), rng)
+        if take is None:
+            log.warning("%s: too little speech, so it is left out", row.path)
+        return take
+
+    if len(rows) > phrases.MAX_RECORDINGS:
+        raise FileError(data, f"{recogniser.name} calibrates on at most {phrases.MAX_RECORDINGS} recordings")
+    heard = counted(ordered_map(hear, range(len(rows)), jobs), len(rows), "Listening", progress)
+    if not (shared := phrases.shared_phrases([take for take in heard if take])):
+        raise FileError(
+            data,
+            f"{recogniser.name} needs a phrase that at least {calibrating.MIN_SPEAKERS} speakers each say in two or"
+            " more recordings, and none was found; an impostor is someone else who says the same words",
+        )
+    fitted, measures = phrases.calibrate(recogniser, shared)
+    registry.save(fitted, output)
+    speakers = [each.speaker for phrase in shared for each in phrase]
+    return SavedSystem(
+        os.fspath(output), recogniser.name, len(set(speakers)), len(speakers), measures.eer, measures.cllr
+    )

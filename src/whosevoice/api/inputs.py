@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypedDict, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from whosevoice.api.results import Failure
 from whosevoice.errors import Error, FileError
@@ -12,8 +12,12 @@ from whosevoice.media import sources
 from whosevoice.media.excerpts import Span, excerpt
 from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Content, Source
+from whosevoice.systems import registry
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import MIN_SPEECH_SECONDS, Evidence
+
+if TYPE_CHECKING:
+    from whosevoice.diarization.talkers import Talker
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,17 +25,22 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Pick:
-    """Picks one voice out of a file: a channel (from 0), an RTP stream, or a span of seconds."""
+    """Picks one voice out of a file: a channel (from 0), an RTP stream, a span of seconds, or a talker."""
 
     channel: int | None = None
     ssrc: int | None = None
     span: Span | None = None
+    talker: str | None = None
+    """A label of `diarize`, or of `turns`, which is a corrected RTTM or TextGrid."""
+    turns: str | os.PathLike[str] | None = None
     payload_types: Mapping[int, str] | None = None
     """The codecs of dynamic RTP payload types, such as `{96: "opus/48000"}`, for a capture with no SDP."""
 
     def __post_init__(self) -> None:
         if self.span and not (0 <= self.span[0] < self.span[1] and math.isfinite(self.span[0])):
             raise Error(f"the span {self.span[0]:g}-{self.span[1]:g} does not run forward from 0 or later")
+        if self.turns and (self.span or not self.talker):
+            raise Error("--turns needs --talker to pick one of its labels, and cannot go with --span")
 
 
 class PickOptions(TypedDict, total=False):
@@ -40,6 +49,8 @@ class PickOptions(TypedDict, total=False):
     channel: int | None
     ssrc: int | None
     span: Span | None
+    talker: str | None
+    turns: str | os.PathLike[str] | None
     payload_types: Mapping[int, str] | None
 
 
@@ -67,48 +78,98 @@ def expand(given: Iterable[Source]) -> list[Source | Failure]:
     return expanded
 
 
-def load(source: Source | Content, pick: Pick = EVERYTHING) -> list[Recording]:
+def load(source: Source | Content, pick: Pick = EVERYTHING, recogniser: Recogniser | None = None) -> list[Recording]:
+    """Picking a talker takes a recogniser: the default one, if none is given."""
     recordings = sources.load(source, pick.channel, pick.ssrc, pick.payload_types)
-    return [excerpt(each, [pick.span]) for each in recordings] if pick.span else recordings
+    if pick.span:
+        recordings = [excerpt(each, [pick.span]) for each in recordings]
+    if pick.talker:
+        from whosevoice.diarization.picking import pick_talker
+
+        return [pick_talker(_usable(recordings), recogniser or registry.load(), pick.talker, pick.turns)]
+    return recordings
+
+
+def load_usable(source: Source | Content, pick: Pick, recogniser: Recogniser | None = None) -> list[Recording]:
+    return _usable(load(source, pick, recogniser))
 
 
 def load_one(source: Source, pick: Pick = EVERYTHING) -> Recording:
-    usable = _load_usable(source, pick)
+    usable = load_usable(source, pick)
     if len(usable) > 1:
-        raise _several_voices(usable)
+        raise _several_sources(usable)
     return usable[0]
 
 
-def _load_usable(source: Source | Content, pick: Pick) -> list[Recording]:
-    recordings = load(source, pick)
+def _usable(recordings: list[Recording]) -> list[Recording]:
     if usable := [each for each in recordings if not (each.stream and each.stream.unusable)]:
         return usable
     reasons = sorted({str(each.stream.unusable) for each in recordings if each.stream})
     raise FileError(recordings[0].file, f"no RTP stream can be heard: {'; '.join(reasons)}")
 
 
-def hear_one(recogniser: Recogniser, source: Source | Content, pick: Pick = EVERYTHING) -> Heard:
-    """The only voice in a file. Other channels or streams do not count unless someone speaks in them."""
-    usable = _load_usable(source, pick)
+def talkers_in(recogniser: Recogniser, recording: Recording, pick: Pick) -> "list[Talker]":
+    """With times in the file. Whoever was picked by their label is not searched for others."""
+    from whosevoice.diarization.talkers import Talker, hear_talkers
+
+    if pick.talker:
+        return [Talker(pick.talker, [], recogniser.extract(recording))]
+    offset = pick.span[0] if pick.span else 0
+    return [
+        replace(each, spans=[(round(start + offset, 3), round(end + offset, 3)) for start, end in each.spans])
+        for each in hear_talkers(recogniser, recording)
+    ]
+
+
+def hear_source(recogniser: Recogniser, source: Source | Content, pick: Pick) -> Heard:
+    """A file's one channel or stream, whole, however many people talk in it."""
+    return _hear_only(recogniser.extract, load_usable(source, pick, recogniser))
+
+
+def hear_person(recogniser: Recogniser, source: Source | Content, pick: Pick) -> Heard:
+    """A file's one voice. A file of several is refused, with the ways to pick one."""
+
+    def hear(recording: Recording) -> Evidence:
+        talkers = talkers_in(recogniser, recording, pick)
+        if len(talkers) > 1:
+            raise _several_talkers(recording, talkers)
+        return talkers[0].evidence
+
+    return _hear_only(hear, load_usable(source, pick, recogniser))
+
+
+def _hear_only(hear: Callable[[Recording], Evidence], recordings: list[Recording]) -> Heard:
+    """Other channels or streams do not count unless someone speaks in them."""
     heard: list[Heard] = []
-    for recording in usable:
-        heard.append(Heard(recording, recogniser.extract(recording)))
+    for recording in recordings:
+        heard.append(Heard(recording, hear(recording)))
         if sum(each.evidence.is_enough for each in heard) > 1:
-            raise _several_voices(usable)
+            raise _several_sources(recordings)
     return max(heard, key=lambda each: each.evidence.speech_seconds)
 
 
-def _several_voices(recordings: list[Recording]) -> FileError:
+def _several_talkers(recording: Recording, talkers: "list[Talker]") -> FileError:
+    listed = ", ".join(f"{each.label} (from {each.spans[0][0]:.1f} s)" for each in talkers[:20])
+    return FileError(
+        recording.file,
+        f"it holds more than one voice: {listed}; pick one with --talker LABEL, with --span START-END,"
+        " or with --talker and --turns after correcting what `diarize` writes",
+    )
+
+
+def _several_sources(recordings: list[Recording]) -> FileError:
     if recordings[0].stream:
         kind, option, choices = "RTP stream", "--ssrc", [each.stream.ssrc for each in recordings if each.stream]
     else:
         kind, option, choices = "channel", "--channel", [each.channel or 0 for each in recordings]
     listed = ", ".join(map(str, choices[:20])) + (", …" if len(choices) > 20 else "")
-    return FileError(recordings[0].file, f"it has more than one {kind} in use; pick one with {option}: {listed}")
+    return FileError(
+        recordings[0].file,
+        f"it holds more than one voice or sound, each in its own {kind}; pick one with {option}: {listed}",
+    )
 
 
-def hear_enough(recogniser: Recogniser, source: Source, pick: Pick = EVERYTHING) -> Heard:
-    heard = hear_one(recogniser, source, pick)
+def enough(heard: Heard) -> Heard:
     if not heard.evidence.is_enough:
         found = f"{heard.evidence.speech_seconds:.1f} s found, {MIN_SPEECH_SECONDS} s needed"
         raise FileError(heard.recording.file, f"too little speech ({found})")
@@ -125,6 +186,10 @@ def or_failure(function: Callable[[T], R]) -> Callable[[T | Failure], R | Failur
             return Failure(error.file, error.cause)
 
     return attempt
+
+
+def as_list(result: list[R] | Failure) -> list[R | Failure]:
+    return [result] if isinstance(result, Failure) else [*result]
 
 
 def raising(results: Iterable[R | Failure]) -> Iterator[R]:

@@ -1,7 +1,8 @@
 """What the calls return. The fields are those of the command's JSON lines."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,16 @@ class Candidate:
 class Identification:
     """One voice in a file. `decision` is None when the system has no calibration.
 
-    `llr` is that of the best candidate, named or not. The fields from `source` on describe an RTP stream.
+    `llr` is that of the best candidate, named or not. `spans` are the seconds in which `talker` talks, from
+    `start` to `end`. The fields from `source` on describe an RTP stream.
     """
 
     file: str
     channel: int | None
     ssrc: int | None = None
+    talker: str | None = None
+    start: float | None = None
+    end: float | None = None
     speech_seconds: float
     band: str | None
     decision: Literal["match", "unknown", "too-little-speech"] | None
@@ -45,6 +50,7 @@ class Identification:
     llr: float | None
     candidates: tuple[Candidate, ...]
     system: str
+    spans: tuple[tuple[float, float], ...] = ()
     final: bool = True
     source: str | None = None
     destination: str | None = None
@@ -57,6 +63,9 @@ class Identification:
     from_: str | None = None
     to: str | None = None
     unusable: str | None = None
+
+    def during(self, spans: Sequence[tuple[float, float]]) -> Self:
+        return replace(self, start=spans[0][0], end=spans[-1][1], spans=tuple(spans)) if spans else self
 
 
 @dataclass(frozen=True)

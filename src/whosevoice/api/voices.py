@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Unpack
 
 from whosevoice.api import inputs, lists
@@ -83,7 +83,7 @@ class Voices(Gallery):
             tie = Tie(recogniser.name, matcher.fingerprint, lambda: registry.to_files(recogniser))
 
         def prepare(item: tuple[str, Source]) -> tuple[str, Packed, Evidence]:
-            heard = inputs.hear_enough(recogniser, item[1], picked)
+            heard = inputs.enough(inputs.hear_person(recogniser, item[1], picked))
             return item[0], Packed(heard.recording, keep_sound=tie is None), heard.evidence
 
         prepared = ordered_map(or_failure(prepare), work, self._jobs)
@@ -121,7 +121,7 @@ class Voices(Gallery):
         """Whether the voice in a file is that of an enrolled person."""
         self._prepare_to_decide(false_accept)
         self._matcher.check_enrolled(name)
-        heard = inputs.hear_one(self._matcher.recogniser, file, Pick(**pick))
+        heard = inputs.hear_person(self._matcher.recogniser, file, Pick(**pick))
         return self._matcher.verify(name, heard.evidence, false_accept)
 
     def listen(
@@ -150,20 +150,29 @@ class Voices(Gallery):
     def _identify_files(
         self, files: list[Source | Content | Failure], pick: Pick, false_accept: float
     ) -> Iterator[Identification | Failure]:
+        matcher = self._matcher
+
         def load(file: Source | Content) -> list[Recording]:
-            return inputs.load(file, pick)
+            return inputs.load(file, pick, matcher.recogniser)
 
-        def answer(recording: Recording) -> Identification:
-            stream = recording.stream
-            unusable = stream and stream.unusable
-            evidence = NOTHING_HEARD if unusable else self._matcher.recogniser.extract(recording)
-            return self._matcher.identify(recording.file, recording.channel, stream, evidence, false_accept)
+        def answer(recording: Recording) -> list[Identification]:
+            place = (recording.file, recording.channel, recording.stream)
+            if recording.stream and recording.stream.unusable:
+                return [matcher.identify(*place, NOTHING_HEARD, false_accept)]
+            return [
+                replace(matcher.identify(*place, each.evidence, false_accept), talker=each.label).during(each.spans)
+                for each in inputs.talkers_in(matcher.recogniser, recording, pick)
+            ]
 
-        loaded = counted(ordered_map(or_failure(load), files, self._jobs), len(files), "Listening", self._progress)
-        voices: Iterable[Recording | Failure] = chain.from_iterable(
-            [each] if isinstance(each, Failure) else each for each in loaded
-        )
-        return ordered_map(or_failure(answer), voices, self._jobs)
+        # The streams of one capture are spread over the cores too, so a file is done when its last one is.
+        def voices() -> Iterator[tuple[int, Recording | Failure]]:
+            for index, loaded in enumerate(ordered_map(or_failure(load), files, self._jobs)):
+                yield from ((index, each) for each in inputs.as_list(loaded))
+
+        self._progress("Listening", 0, len(files))
+        for index, answers in ordered_map(lambda item: (item[0], or_failure(answer)(item[1])), voices(), self._jobs):
+            self._progress("Listening", index, len(files))
+            yield from inputs.as_list(answers)
 
     def _identify_pipe(self, file: str, pick: Pick, false_accept: float) -> Iterator[Identification | Failure]:
         try:

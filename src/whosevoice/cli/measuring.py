@@ -28,13 +28,15 @@ def embed(
     channel: options.Channel = None,
     ssrc: options.Ssrc = None,
     span: options.Span = None,
+    talker: options.Talker = None,
+    turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Write one vector for each file to an .npz file, keyed by its path as given."""
-    pick = options.pick(channel, ssrc, span, payload_types)
+    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress:
         present(whosevoice.embed_each(files, output, system=system, jobs=jobs, progress=progress, **pick), as_json)
     if not as_json:
@@ -51,13 +53,17 @@ def features(
     channel: options.Channel = None,
     ssrc: options.Ssrc = None,
     span: options.Span = None,
+    talker: options.Talker = None,
+    turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:
     """Write a row of features for every 10 ms to an .npy file."""
-    rows = whosevoice.extract_features(file, kind, output, **options.pick(channel, ssrc, span, payload_types))
+    rows = whosevoice.extract_features(
+        file, kind, output, **options.pick(channel, ssrc, span, payload_types, talker, turns)
+    )
     if as_json:
         write_json({"file": file, "kind": kind, "shape": rows.shape})
     else:

@@ -37,6 +37,10 @@ Ssrc = Annotated[str | None, Option("--ssrc", metavar="N", help="Use one RTP str
 Span = Annotated[
     str | None, Option("--span", metavar="START-END", help="Use one span of time, such as 12.5-40 or 1:05-2:00.")
 ]
+Talker = Annotated[str | None, Option("--talker", metavar="LABEL", help="Use one talker, by a label of `diarize`.")]
+Turns = Annotated[
+    str | None, Option("--turns", metavar="FILE", help="Take the talker's turns from a corrected RTTM or TextGrid.")
+]
 PayloadTypes = Annotated[
     list[str] | None,
     Option("--payload-type", metavar="N=CODEC", help="Name a dynamic RTP payload type: 96=opus/48000."),
@@ -57,11 +61,15 @@ def pick(
     ssrc: str | None = None,
     span: str | None = None,
     payload_types: list[str] | None = None,
+    talker: str | None = None,
+    turns: str | None = None,
 ) -> "PickOptions":
     return {
         "channel": _integer(channel, "--channel"),
         "ssrc": _integer(ssrc, "--ssrc"),
         "span": _span(span),
+        "talker": talker,
+        "turns": turns,
         "payload_types": parse_payload_types(payload_types),
     }
 

@@ -4,24 +4,19 @@ import json
 import logging
 import re
 import sys
-import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import typer
 
 import whosevoice
-from whosevoice.progress import Progress
-
-if TYPE_CHECKING:
-    import rich.progress
+from whosevoice.progress import Progress, ignore_progress
 
 T = TypeVar("T")
 
-_BAR_AFTER_SECONDS = 0.5
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -96,29 +91,23 @@ def _width(text: str) -> int:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar appears on a terminal, once the work proves to be long."""
-    started, bar = time.monotonic(), None
-
-    def update(task: str, done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None and done < total and time.monotonic() - started > _BAR_AFTER_SECONDS:
-            bar = _start_bar()
-        if bar:
-            bar.update(bar.task_ids[0], description=task, completed=done, total=total)
-
-    try:
-        yield update if sys.stderr.isatty() else lambda task, done, total: None
-    finally:
-        if bar:
-            bar.stop()
-
-
-def _start_bar() -> "rich.progress.Progress":
+    """A bar on a terminal. It pulses while there is only one step."""
+    if not sys.stderr.isatty():
+        yield ignore_progress
+        return
     from rich.console import Console
+    from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn
     from rich.progress import Progress as Bar
 
     # Lines are printed above the bar only if they go to the terminal too, never taken from a pipe.
-    bar = Bar(console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty())
-    bar.add_task("")
-    bar.start()
-    return bar
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Bar(
+        *columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    )
+    row = bar.add_task("", total=None, visible=False)
+
+    def update(task: str, done: int, total: int) -> None:
+        bar.update(row, description=task, completed=done, total=total if total > 1 else None, visible=done < total)
+
+    with bar:
+        yield update

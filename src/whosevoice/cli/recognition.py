@@ -44,6 +44,8 @@ def enroll(
     channel: options.Channel = None,
     ssrc: options.Ssrc = None,
     span: options.Span = None,
+    talker: options.Talker = None,
+    turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
@@ -56,7 +58,7 @@ def enroll(
         progress_bar() as progress,
         whosevoice.open(gallery, system, voiceprint_only=voiceprint_only, jobs=jobs, progress=progress) as voices,
     ):
-        results = voices.enroll_each(named, **options.pick(channel, ssrc, span, payload_types))
+        results = voices.enroll_each(named, **options.pick(channel, ssrc, span, payload_types, talker, turns))
         present(results, as_json, wording.enrolment)
 
 
@@ -69,12 +71,14 @@ def identify(
     channel: options.Channel = None,
     ssrc: options.Ssrc = None,
     span: options.Span = None,
+    talker: options.Talker = None,
+    turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Name each voice in each file, or say that it is unknown."""
-    pick = options.pick(channel, ssrc, span, payload_types)
+    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
         present(voices.identify_each(files, false_accept=false_accept, **pick), as_json, wording.identification)
 
@@ -89,12 +93,14 @@ def verify(
     channel: options.Channel = None,
     ssrc: options.Ssrc = None,
     span: options.Span = None,
+    talker: options.Talker = None,
+    turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Check that a file holds an enrolled person's voice. Exits with 1 if it cannot say so."""
-    pick = options.pick(channel, ssrc, span, payload_types)
+    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
         result = _or_failure(lambda: voices.verify(name, file, false_accept=false_accept, **pick))
     _conclude(result, as_json)
@@ -109,14 +115,16 @@ def compare(
     channel: Annotated[list[str] | None, Option(metavar="N", help="A channel; 0 is the left." + _EACH_SIDE)] = None,
     ssrc: Annotated[list[str] | None, Option(metavar="N", help="An RTP stream." + _EACH_SIDE)] = None,
     span: Annotated[list[str] | None, Option(metavar="START-END", help="A span of time." + _EACH_SIDE)] = None,
+    talker: Annotated[list[str] | None, Option(metavar="LABEL", help="A label of `diarize`." + _EACH_SIDE)] = None,
+    turns: Annotated[list[str] | None, Option(metavar="FILE", help="Corrected turns." + _EACH_SIDE)] = None,
     payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Say whether two files hold the same voice. Exits with 1 if it cannot say so."""
-    sides = zip(_for_each_side(channel), _for_each_side(ssrc), _for_each_side(span), strict=True)
-    a, b = (whosevoice.Pick(**options.pick(*side, payload_types)) for side in sides)
+    sides = zip(*map(_for_each_side, (channel, ssrc, span, talker, turns)), strict=True)
+    a, b = (whosevoice.Pick(**options.pick(*side[:3], payload_types, *side[3:])) for side in sides)
     result = _or_failure(
         lambda: whosevoice.compare(first, second, system=system, false_accept=false_accept, picks=(a, b), jobs=jobs)
     )

@@ -21,6 +21,8 @@ def identification(result: "Identification") -> str:
     if result.ssrc is not None:
         caller = f", call from {result.from_} to {result.to}" if result.from_ else ""
         place += f" [{result.source} > {result.destination}, SSRC {result.ssrc}{caller}]"
+    if result.start is not None:
+        place += f" [{result.talker}, {result.start:.1f} to {result.end:.1f} s]"
     elif result.channel:
         place += f" [channel {result.channel}]"
     if result.decision == "too-little-speech":
