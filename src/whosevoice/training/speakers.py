@@ -17,6 +17,7 @@ from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import Corpus, build_corpus
 from whosevoice.training.network import N_DIMENSIONS, SpeakerNetwork
 from whosevoice.training.optimise import export, optimise
+from whosevoice.training.quantise import quantise
 from whosevoice.types import Floats
 
 
@@ -53,7 +54,7 @@ def train_recogniser(
     hours = sum(len(samples) for _, samples in speech) / RATE / 3600
     n_steps = n_steps or round(recipe.n_steps * np.clip(hours / _RECIPE_HOURS, 0.02, 10))
     torch.set_num_threads(n_cores)
-    model = train_speaker_network(hearing, corpus, recipe.width, n_steps, progress)
+    model = quantise(train_speaker_network(hearing, corpus, recipe.width, n_steps, progress), corpus)
     return Recogniser(kind, kind, load({NETWORK_FILE: model}, kind), None)
 
 
