@@ -46,12 +46,16 @@ def calibrate(recogniser: Recogniser, examples: Sequence[Example], *, adapt: boo
     if adapt:
         halves = _halves(examples)
         parts = [draw_trials(learn_back_end(system, other), half, rng) for half, other in (halves, halves[::-1])]
-        trials, system = _join(parts), learn_back_end(system, examples)
+        trials, system = join_trials(parts), learn_back_end(system, examples)
     else:
         trials = draw_trials(system, examples, rng)
+    return fit_to_trials(replace(recogniser, system=system), trials)
+
+
+def fit_to_trials(recogniser: Recogniser, trials: Trials) -> tuple[Recogniser, Measures]:
     calibration = fit_calibration(trials.scores, trials.is_target, trials.first, trials.second)
     measures = measure(calibration.apply(trials.scores, trials.first, trials.second).llrs, trials.is_target)
-    return replace(recogniser, system=system, calibration=calibration), measures
+    return replace(recogniser, calibration=calibration), measures
 
 
 def repeated_speakers(sessions: Sequence[tuple[str, str]]) -> list[str]:
@@ -113,7 +117,7 @@ def _are_similar(scores: Floats, rows: np.ndarray, columns: np.ndarray) -> Mask:
     return (strangers & (means >= np.median(means[strangers])))[inverse]
 
 
-def _join(parts: Sequence[Trials]) -> Trials:
+def join_trials(parts: Sequence[Trials]) -> Trials:
     def qualities(sides: list[Quality]) -> Quality:
         return Quality(
             np.concatenate([each.seconds for each in sides]), np.concatenate([each.narrow for each in sides])

@@ -1,0 +1,217 @@
+"""Rebuilds the shipped weights of the pass-phrase systems and of coded-gmm, in place.
+
+    python -m recipes.coded_classics DATA [SYSTEM ...]
+
+DATA holds `background/`, `calibration/` and `phrases/`. Of the last, only the `commands` takes are read.
+Run it again whenever the speech detector or the G.729 encoder changes.
+"""
+
+import argparse
+import csv
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.utils.extmath import randomized_svd
+
+from whosevoice.api import fitting, lists
+from whosevoice.features import codec_frames
+from whosevoice.features.codec_frames import FEATURE_SETS, Block, thin
+from whosevoice.features.inference import WEIGHTS
+from whosevoice.learning import mixture
+from whosevoice.media.excerpts import excerpt
+from whosevoice.media.recording import Bitstream, from_samples
+from whosevoice.media.sources import load
+from whosevoice.parallel import count_cores, ordered_map
+from whosevoice.scoring.backend import unit_length
+from whosevoice.systems import registry
+from whosevoice.systems.coded_gmm import N_COMPONENTS, CodedGmm
+from whosevoice.systems.dtw import FRAMES_PER_ROW, DtwSystem
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.training import augment, calibrating, phrases
+from whosevoice.training.augment import RATE
+from whosevoice.training.calibrating import Example
+from whosevoice.training.corpus import over_telephone
+from whosevoice.types import FRAMES_PER_SECOND, Floats, Mask
+
+FEATURE_SET_OF = {"dtw": "voice", "dtw-lsf": "lsf", "dtw-fields": "fields"}
+SYSTEMS = (*FEATURE_SET_OF, "coded-gmm")
+
+N_DIMENSIONS, N_WORDING_DIRECTIONS = 35, 30
+N_STRANGERS_ROWS, N_STRANGERS = 1024, 200
+CONTEXT_ROWS, LEAST_GAP_ROWS, SHARE_MATCHED = 3, 15, 0.3
+RECORDINGS_OF_A_SESSION = 3
+# Decisions add a margin for strangers who share a text and a language, as those of a phrase's calibration do.
+MARGIN_ALREADY_MET = 0.4
+# A take is ten words of one second each, so these are phrases of one to ten words.
+SHORT_SPANS = ((0, 1), (3, 4), (6, 7), (8, 9), (1, 3), (4, 6), (8, 10), (0, 3), (5, 8))
+PHRASE_SPANS = (*SHORT_SPANS, (0, 5), (5, 10), (0, 10))
+
+
+@dataclass(frozen=True)
+class Talk:
+    """One background speaker, as recorded and in another room over a telephone."""
+
+    bitstreams: tuple[Bitstream, Bitstream]
+    is_clear: Mask
+
+    def frames(self, describe, version):
+        return describe(Block(self.bitstreams[version]))[self.is_clear]
+
+    def rows(self, describe, version):
+        return thin(self.frames(describe, version), FRAMES_PER_ROW)
+
+
+def with_context(wording: Floats) -> Floats:
+    centred = (wording - wording.mean(axis=0)) / np.sqrt(wording.std(axis=0))
+    return unit_length(np.hstack([np.roll(centred, by, axis=0) for by in range(-CONTEXT_ROWS, CONTEXT_ROWS + 1)]))
+
+
+def best_pairs(likeness: Floats):
+    rows = np.argsort(-likeness.max(axis=1))[: round(SHARE_MATCHED * len(likeness))]
+    return rows, likeness[rows].argmax(axis=1)
+
+
+def scatter(differences: Floats) -> Floats:
+    return differences.T.astype(float) @ differences
+
+
+class Builder:
+    def __init__(self, data, jobs):
+        self.data, self.jobs = data, jobs
+
+    @cached_property
+    def talks(self):
+        """Up to 15 s of each background speaker who has a recording of 10 s."""
+        table = self.data / "background" / "recordings.csv"
+        chosen = {row["speaker"]: row for row in reversed(read_table(table)) if float(row["seconds"]) >= 10}
+        rows = [lists.Labelled(speaker, lists.beside(table, row["path"])) for speaker, row in sorted(chosen.items())]
+
+        def hear(index):
+            rng, samples = np.random.default_rng([2, index]), fitting.read_samples(rows[index])[: 15 * RATE]
+            elsewhere = over_telephone(augment.another_session(augment.equalise(samples, rng), [], rng), rng)
+            clean, other = (next(codec_frames.blocks(each)) for each in (from_samples(samples, RATE), elsewhere))
+            return Talk((clean.bitstream, other.bitstream), clean.is_clear)
+
+        return [talk for talk in ordered_map(hear, range(len(rows)), self.jobs) if talk.is_clear.sum() > 250]
+
+    @cached_property
+    def matches(self):
+        """Rows of each talk that say the same as others of that talk, and as some of the talk before it.
+
+        The background has no repeated phrases, but every speaker repeats syllables.
+        """
+        contexts = [with_context(talk.rows(Block.wording, 0)) for talk in self.talks]
+        matches = []
+        for index, own in enumerate(contexts):
+            is_apart = np.abs(np.subtract.outer(*[np.arange(len(own))] * 2)) >= LEAST_GAP_ROWS
+            matches.append((best_pairs(np.where(is_apart, own @ own.T, -1)), best_pairs(own @ contexts[index - 1].T)))
+        return matches
+
+    def projection(self, describe):
+        """Whitens what differs when a voice repeats a sound, and keeps what differs most between voices."""
+        repeats = channels = strangers = 0
+        before = self.talks[-1].rows(describe, 0)
+        for talk, ((first, again), (own, theirs)) in zip(self.talks, self.matches, strict=True):
+            clean, elsewhere = talk.rows(describe, 0), talk.rows(describe, 1)
+            repeats += scatter(clean[first] - clean[again])
+            channels += scatter(clean[first] - elsewhere[again])
+            strangers += scatter(clean[own] - before[theirs])
+            before = clean
+        n_pairs = sum(len(first) for (first, _), _ in self.matches)
+        within = (repeats + channels) / 2
+        within += 1e-3 * np.diag(np.diag(within))
+        gains, directions = eigh((strangers - repeats) / n_pairs, within / n_pairs)
+        weights = np.maximum(gains / (1 + gains), 0.01) ** 0.25
+        return (directions * weights)[:, ::-1][:, :N_DIMENSIONS].astype(np.float32, order="C")
+
+    @cached_property
+    def commands(self):
+        """The speaker, the take, and its recording as it is and degraded."""
+        table, rng, takes = self.data / "phrases" / "recordings.csv", np.random.default_rng(3), []
+        for row in read_table(table):
+            if row["phrase"] == "commands":
+                [recording] = load(lists.beside(table, row["path"]))
+                takes.append((row["speaker"], row["take"], [recording, phrases.degrade(recording.samples(RATE), rng)]))
+        return takes
+
+    def phrase(self, system, span):
+        examples = (
+            Example(speaker, take, [system.extract(excerpt(each, [span])) for each in versions])
+            for speaker, take, versions in self.commands
+        )
+        return [example for example in examples if all(len(each.values) for each in example.versions)]
+
+    def dtw(self, name):
+        describe, rng = FEATURE_SETS[FEATURE_SET_OF[name]], np.random.default_rng(4)
+        projection = self.projection(describe)
+        rows = np.concatenate([talk.rows(describe, 0)[::20] for talk in self.talks])
+        system = DtwSystem(FEATURE_SET_OF[name], projection, rng.permutation(rows)[:N_STRANGERS_ROWS] @ projection)
+        examples = [self.phrase(system, span) for span in PHRASE_SPANS]
+        recogniser, measures = phrases.calibrate(Recogniser(name, name, system, None), examples)
+        tail = recogniser.calibration.tail
+        tail = replace(tail, centre=round(tail.centre - MARGIN_ALREADY_MET, 4))
+        return replace(recogniser, calibration=replace(recogniser.calibration, tail=tail)), measures
+
+    def background_mixture(self):
+        projection = self.projection(Block.voice)
+        frames = np.concatenate([talk.frames(Block.voice, each)[::8].copy() for talk in self.talks for each in (0, 1)])
+        system = CodedGmm(mixture.fit(frames @ projection, N_COMPONENTS), projection, *np.empty((3, 0)))
+
+        def whole_and_quarters(frames):
+            parts = (frames, *np.array_split(frames, 4))
+            return system.supervectors([system.summarise(part, len(part) / FRAMES_PER_SECOND) for part in parts])
+
+        heard = (talk.frames(Block.voice, index % 2) for index, talk in enumerate(self.talks))
+        vectors = np.array([whole_and_quarters(each) for each in heard])
+        wholes, quarters = vectors[:, 0], vectors[:, 1:]
+        deviations = np.concatenate(quarters - quarters.mean(axis=1, keepdims=True))
+        wording = randomized_svd(deviations, N_WORDING_DIRECTIONS, random_state=0)[2]
+        strangers = np.random.default_rng(5).permutation(wholes)[:N_STRANGERS].astype(np.float16)
+        return replace(system, strangers=strangers, centre=wholes.mean(axis=0), wording=wording)
+
+    def coded_gmm(self):
+        """Strangers who say the same few words score far higher than those who talk freely, so both are heard."""
+        system = self.background_mixture()
+        recogniser = Recogniser("coded-gmm", "coded-gmm", system, None)
+        groups = [self.free_speech(recogniser), *(self.phrase(system, span) for span in SHORT_SPANS)]
+        trials = [calibrating.draw_trials(system, examples, np.random.default_rng(6)) for examples in groups]
+        return calibrating.fit_to_trials(recogniser, calibrating.join_trials(trials))
+
+    def free_speech(self, recogniser):
+        rows, seen = [], Counter()
+        for row in lists.read_speakers(self.data / "calibration" / "recordings.csv"):
+            seen[row.session] += 1
+            if seen[row.session] <= RECORDINGS_OF_A_SESSION:
+                rows.append(row)
+        return fitting.hear_examples(recogniser, rows, self.jobs)
+
+    def build(self, name):
+        recogniser, measures = self.dtw(name) if name in FEATURE_SET_OF else self.coded_gmm()
+        registry.save(recogniser, WEIGHTS / name)
+        print(name, measures)
+
+
+def read_table(path):
+    with path.open(newline="", encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("systems", nargs="*", metavar="system", help=", ".join(SYSTEMS))
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.systems) - set(SYSTEMS):
+        parser.error(f"no such system: {', '.join(unknown)}")
+    builder = Builder(arguments.data, count_cores(arguments.jobs))
+    for name in arguments.systems or SYSTEMS:
+        builder.build(name)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Pass phrases matched by dynamic time warping on G.729 parameters.
+
+After "Research on Speaker Recognition in Coding Domain Based on DTW". The paper thresholds the bare distance.
+That depends on the phrase, the room and the voice, so here it is set against two others: the distance with
+one side played backwards, and each side's distance to strangers' frames.
+"""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from whosevoice.features import codec_frames
+from whosevoice.learning import dtw
+from whosevoice.media.recording import Recording
+from whosevoice.systems.protocol import Files
+from whosevoice.types import FRAMES_PER_SECOND, NOTHING_HEARD, Evidence, Floats, Integers
+
+METRIC_FILE = "metric.npz"
+MAX_PHRASE_SECONDS = 20
+FRAMES_PER_ROW = 3
+BAND = 0.2
+
+_MAX_ROWS = MAX_PHRASE_SECONDS * FRAMES_PER_SECOND // FRAMES_PER_ROW
+_MIN_ROWS = 8  # with fewer, the band may leave no path
+_N_NEIGHBOURS = 4
+_LEAST_RATIO = 0.3  # two takes are never this close, and a recording against itself needs a finite score
+
+# Tuned on the `commands` takes.
+_BACKWARDS_WEIGHT, _RARITY_WEIGHT = 0.65, 0.18
+_TEMPLATE_SOFTNESS = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Templates:
+    """Every speaker's phrases in a row. `starts` is the index of each speaker's first."""
+
+    phrases: list[Floats]
+    log_rarities: Floats
+    starts: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class DtwSystem:
+    """Evidence has a row for every 30 ms of clear speech: the projected features, then the row's rarity.
+
+    `projection` is [n_features, n_dimensions], and stretches the directions in which voices differ more than
+    one voice's repetitions do. `strangers` is [n_rows, n_dimensions] of background speech.
+    """
+
+    feature_set: str
+    projection: Floats
+    strangers: Floats
+
+    @cached_property
+    def fingerprint(self) -> str:
+        arrays = self.projection.tobytes() + self.strangers.tobytes()
+        return hashlib.sha256(self.feature_set.encode() + arrays).hexdigest()[:16]
+
+    def extract(self, recording: Recording) -> Evidence:
+        """Stops reading once the longest phrase is heard."""
+        evidence = NOTHING_HEARD
+        for block in codec_frames.blocks(recording):
+            evidence = self.combine([evidence, self._hear(block)])
+            if len(evidence.values) == _MAX_ROWS:
+                break
+        return evidence
+
+    def combine(self, parts: Sequence[Evidence]) -> Evidence:
+        if not (heard := [part.values for part in parts if len(part.values)]):
+            return NOTHING_HEARD
+        seconds = min(sum(part.speech_seconds for part in parts), MAX_PHRASE_SECONDS)
+        return Evidence(np.concatenate(heard)[:_MAX_ROWS].copy(), round(float(seconds), 2), "narrowband")
+
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Templates:
+        takes = [each for speaker in enrolled for each in speaker]
+        starts = np.cumsum([0] + [len(speaker) for speaker in enrolled[:-1]])
+        return Templates([_phrase(each) for each in takes], np.array([_log_rarity(each) for each in takes]), starts)
+
+    def score(self, voiceprints: Templates, probes: Sequence[Evidence]) -> Floats:
+        """A speaker's score is a soft maximum, so that more templates give a stranger no more chances."""
+        scores = np.array([_score_templates(voiceprints, probe) for probe in probes]) / _TEMPLATE_SOFTNESS
+        counts = np.diff(voiceprints.starts, append=len(voiceprints.phrases))
+        return _TEMPLATE_SOFTNESS * (np.logaddexp.reduceat(scores, voiceprints.starts, axis=1) - np.log(counts))
+
+    def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
+        """Templates need no back end."""
+        return self
+
+    def files(self) -> dict[str, bytes]:
+        content = io.BytesIO()
+        np.savez(content, feature_set=self.feature_set, projection=self.projection, strangers=self.strangers)
+        return {METRIC_FILE: content.getvalue()}
+
+    def _hear(self, block: codec_frames.Block) -> Evidence:
+        if not block.is_clear.any():
+            return NOTHING_HEARD
+        frames = codec_frames.FEATURE_SETS[self.feature_set](block)[block.is_clear]
+        rows = codec_frames.thin(frames, FRAMES_PER_ROW)[:_MAX_ROWS] @ self.projection
+        return Evidence(np.column_stack([rows, self._rarities(rows)]), block.speech_seconds, "narrowband")
+
+    def _rarities(self, rows: Floats) -> Floats:
+        """Each row's mean distance to the nearest in each of a few sets of strangers' rows."""
+        squares = np.square(self.strangers).sum(axis=1) - 2 * rows @ self.strangers.T
+        nearest = squares.reshape(len(rows), _N_NEIGHBOURS, -1).min(axis=2) + np.square(rows).sum(axis=1)[:, None]
+        return np.sqrt(nearest.clip(1e-6) / rows.shape[1]).mean(axis=1)
+
+
+def load(files: Files, name: str) -> DtwSystem:
+    saved = np.load(io.BytesIO(files[METRIC_FILE]))
+    if (feature_set := str(saved["feature_set"])) not in codec_frames.FEATURE_SETS:
+        raise ValueError(f"unknown feature set {feature_set}")
+    return DtwSystem(feature_set, saved["projection"], saved["strangers"])
+
+
+def log_distances(phrase: Floats, templates: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """To each template, and again with the phrase backwards, which keeps its voice and room but not its words."""
+    backwards = dtw.distances(phrase[::-1], templates, BAND) + 1e-6
+    forwards = np.maximum(dtw.distances(phrase, templates, BAND), _LEAST_RATIO * backwards)
+    return np.log(forwards), np.log(backwards)
+
+
+def _score_templates(templates: Templates, probe: Evidence) -> Floats:
+    forwards, backwards = log_distances(_phrase(probe), templates.phrases)
+    rarities = templates.log_rarities + _log_rarity(probe)
+    return _BACKWARDS_WEIGHT * backwards + _RARITY_WEIGHT * rarities - forwards
+
+
+def _phrase(evidence: Evidence) -> Floats:
+    rows = evidence.values[:, :-1]
+    return rows if len(rows) >= _MIN_ROWS else dtw.shrink(rows, _MIN_ROWS)
+
+
+def _log_rarity(evidence: Evidence) -> float:
+    return float(np.log(evidence.values[:, -1].mean()))
