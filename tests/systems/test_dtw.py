@@ -126,11 +126,12 @@ def test_calibration_finds_the_phrases_in_a_mixed_list(data, tmp_path):
     assert saved.recordings == len(rows)
     assert saved.eer < 0.15  # two thirds of a speaker's pairs differ in phrase, and would be missed as targets
 
-    def decision(*other):
-        return whosevoice.compare(take(data, 20, 1), take(data, *other), system=saved.folder).decision
+    def is_same(speaker, *other):
+        return whosevoice.compare(take(data, speaker, 1), take(data, *other), system=saved.folder).decision == "same"
 
-    assert decision(20, 2) == "same"
-    assert "same" not in (decision(21, 2), decision(20, 1, "commands"))
+    unheard = range(9, 30)
+    assert np.mean([is_same(speaker, speaker, 2) for speaker in unheard]) > 0.2  # eight speakers make it cautious
+    assert not any(is_same(each, each + 1, 2) or is_same(each, each, 1, "commands") for each in unheard)
 
 
 def test_calibration_refuses_free_speech(data, tmp_path):
