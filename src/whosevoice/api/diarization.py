@@ -17,7 +17,7 @@ from whosevoice.diarization import names, runs
 from whosevoice.diarization.neural import diarize_neural
 from whosevoice.diarization.results import Diarization, Participant, Turn
 from whosevoice.diarization.sharing import diarize_all
-from whosevoice.diarization.tracks import Findings, Track
+from whosevoice.diarization.tracks import Findings, Track, of_file
 from whosevoice.errors import Error
 from whosevoice.media.excerpts import Span, excerpt
 from whosevoice.media.recording import Recording
@@ -103,7 +103,7 @@ def diarize_each(
 
         def work(item: tuple[Source, str]) -> Diarization:
             found = find(inputs.load_usable(item[0], picked))
-            tracks = [track for each in found for track in each.tracks]
+            tracks = of_file(found)
             if not tracks:
                 log.warning("%s: no speech found", name_of(item[0]))
             named = _name(tracks, matcher, false_accept)

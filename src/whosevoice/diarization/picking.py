@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whosevoice.diarization.corrections import find_label, read_turns, subtract
 from whosevoice.diarization.neural import diarize_neural
-from whosevoice.diarization.tracks import Track, prefix_of, source_prefix
+from whosevoice.diarization.tracks import Track, of_file, prefix_of, source_prefix
 from whosevoice.errors import FileError
 from whosevoice.media.excerpts import Span, excerpt
 from whosevoice.media.recording import Recording
@@ -35,7 +35,7 @@ def pick_talker(
 
 def _find_track(recordings: Sequence[Recording], recogniser: Recogniser, label: str) -> Track:
     meant = _meant_by(label, recordings)
-    tracks = {track.label: track for each in meant for track in diarize_neural(recogniser, each).tracks}
+    tracks = {track.label: track for track in of_file(diarize_neural(recogniser, each) for each in meant)}
     if len(meant) == 1 and not prefix_of(label):  # with --channel or --ssrc, the prefix may be left out
         label = prefixed if (prefixed := source_prefix(meant[0]) + label.lower()) in tracks else label
     return tracks[find_label(label, tracks, recordings[0].file)]

@@ -11,7 +11,7 @@ import numpy as np
 from whosevoice.diarization import pieces, runs
 from whosevoice.diarization.clustering import Clusterer
 from whosevoice.diarization.detection import Listener
-from whosevoice.diarization.merging import Judge
+from whosevoice.diarization.merging import Judge, balance_llrs
 from whosevoice.diarization.neural import calibrated_embedder, diarize_neural
 from whosevoice.diarization.pieces import Pieces
 from whosevoice.diarization.tracks import join_pauses, label_for
@@ -29,6 +29,7 @@ _MARGIN_SECONDS, _MARGINS = (10, 40), (3.0, 8.0)
 _CHECK_SECONDS = 8
 _CHECK_MARGIN = 1.5
 _MAX_CHECKED = 4
+_APART_LLR = -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +80,17 @@ def _suspects(screen: Recogniser, recording: Recording, heard: Pieces, has_last_
 
 
 def _may_differ(recogniser: Recogniser, recording: Recording, suspects: list[list[Span]]) -> bool:
-    if len(suspects) > _MAX_CHECKED or (recording.layout and recording.layout.microphones):
+    if len(suspects) > _MAX_CHECKED or _sit_apart(recording, suspects):
         return True
     samples = (recogniser.extract(excerpt(recording, runs.longest(spans, _CHECK_SECONDS))) for spans in suspects)
     if len(evidence := [each for each in samples if each.is_enough]) < 2:
         return False
     judge = Judge(recogniser, main_band(evidence))
     return bool(judge.llrs(evidence)[np.triu_indices(len(evidence), 1)].min() < judge.highest_bar + _CHECK_MARGIN)
+
+
+def _sit_apart(recording: Recording, suspects: list[list[Span]]) -> bool:
+    bounds = (np.rint(np.array(spans) * FRAMES_PER_SECOND).astype(int) for spans in suspects)
+    balances = (pieces.balances(recording, each) for each in bounds)
+    seats = np.array([each.mean(axis=0) for each in balances if each is not None])
+    return bool(len(seats) and balance_llrs(seats, seats).min() < _APART_LLR)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whosevoice.diarization import runs
+from whosevoice.diarization import names, runs
 from whosevoice.media.excerpts import Span, excerpt
 from whosevoice.media.recording import Recording
 from whosevoice.types import FRAMES_PER_SECOND, Mask
@@ -46,12 +46,19 @@ def source_prefix(recording: Recording) -> str:
 
 
 def prefix_of(label: str) -> str:
-    match = re.fullmatch(r"((?:ssrc|channel)\d+-)talker\d+", label)
+    match = re.fullmatch(r"((?:ssrc|channel)\d+-)talker\d+(?:-\d+)?", label)
     return match[1] if match else ""
 
 
 def label_for(recording: Recording, number: int) -> str:
     return f"{source_prefix(recording)}talker{number}"
+
+
+def of_file(found: Iterable[Findings]) -> list[Track]:
+    """The tracks of all a file's sources. Two streams may share an SSRC, but no two tracks a label."""
+    tracks = [track for each in found for track in each.tracks]
+    labels = names.distinct(track.label for track in tracks)
+    return [replace(track, label=label) for track, label in zip(tracks, labels, strict=True)]
 
 
 def join_pauses(talking: Sequence[Mask]) -> list[Mask]:
