@@ -57,18 +57,19 @@ def _as_matrix(weights: torch.Tensor) -> torch.Tensor:
     return (weights.permute(0, 2, 3, 1) if weights.ndim == 4 else weights).reshape(len(weights), -1)
 
 
-def export(module: nn.Module, front_end: FrontEnd, output: str) -> bytes:
-    """ONNX for frames of [n_batch, n_frames, n_features], which names its front end."""
+def export(module: nn.Module, front_end: FrontEnd, output: str, vectors: torch.Tensor | None = None) -> bytes:
+    """ONNX for frames of [n_batch, n_frames, n_features], or for the like of `vectors`. It names its front end."""
+    axes = {0: "n_batch", 1: "n_frames"} if vectors is None else {0: "n_batch"}
     exported = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the newer exporter needs more packages, and writes paths into the file
         torch.onnx.export(
             module.eval(),
-            (torch.zeros(2, 200, front_end.n_features),),
+            (torch.zeros(2, 200, front_end.n_features) if vectors is None else vectors,),
             exported,  # type: ignore[arg-type]
             input_names=["frames"],
             output_names=[output],
-            dynamic_axes={"frames": {0: "n_batch", 1: "n_frames"}, output: {0: "n_batch"}},
+            dynamic_axes={"frames": axes, output: {0: "n_outputs"}},
             opset_version=18,
             dynamo=False,
         )

@@ -18,6 +18,7 @@ from whosevoice.training.corpus import Corpus, build_corpus
 from whosevoice.training.network import N_DIMENSIONS, SpeakerNetwork
 from whosevoice.training.optimise import export, optimise
 from whosevoice.training.quantise import quantise
+from whosevoice.training.views import with_two_views
 from whosevoice.types import Floats
 
 
@@ -26,9 +27,10 @@ class Recipe:
     front_end: str
     width: int
     n_steps: int
+    has_two_views: bool
 
 
-RECIPES = {"compact": Recipe("filterbank", 224, 18_000), "coded": Recipe("coded", 160, 14_000)}
+RECIPES = {"compact": Recipe("filterbank", 224, 18_000, True), "coded": Recipe("coded", 160, 14_000, False)}
 
 _RECIPE_HOURS = 7  # the speech that those steps suit
 _BATCH = 80
@@ -55,6 +57,8 @@ def train_recogniser(
     n_steps = n_steps or round(recipe.n_steps * np.clip(hours / _RECIPE_HOURS, 0.02, 10))
     torch.set_num_threads(n_cores)
     model = quantise(train_speaker_network(hearing, corpus, recipe.width, n_steps, progress), corpus)
+    if recipe.has_two_views:
+        model = with_two_views(model, hearing, corpus)
     return Recogniser(kind, kind, load({NETWORK_FILE: model}, kind), None)
 
 
