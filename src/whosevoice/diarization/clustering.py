@@ -69,7 +69,10 @@ class Clusterer:
                 labels[placed] = self._judge.merge(self._groups(placed, groups), least, most)[groups]
             if labels.max(initial=0) == 0:
                 return Clustering(np.zeros(n_pieces, int), np.full(n_pieces, np.inf))
+            before = labels
             labels, leads = self._move(labels, least)
+            if np.array_equal(labels, before):
+                break
         return Clustering(labels, leads)
 
     def least_margin(self, found: Clustering) -> float:

@@ -7,9 +7,9 @@ import numpy as np
 
 from whosevoice.diarization import assembly, pieces, runs, segmentation, smoothing
 from whosevoice.diarization.cepstra import speaker_cepstra
-from whosevoice.diarization.clustering import Clusterer
+from whosevoice.diarization.clustering import Clusterer, Clustering
 from whosevoice.diarization.detection import Listener
-from whosevoice.diarization.links import NO_LINKS, link
+from whosevoice.diarization.links import NO_LINKS, Links, link
 from whosevoice.diarization.tracks import Findings, join_pauses, make_tracks
 from whosevoice.errors import ModelUnavailable
 from whosevoice.media.recording import Recording
@@ -19,6 +19,10 @@ from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Band, Integers
 
+OWN_NETWORKS = {"filterbank": "compact", "coded": "coded"}
+"""The small network that ships for each front end."""
+
+_ACTING_APART_SHARE, _ACTING_MARGIN = 0.12, -4.0
 _TRUST_IN_PIECES = 1.0
 _TRUST_IN_DETECTED_PIECES = 0.5
 _PRICE = 30.0
@@ -53,6 +57,8 @@ def diarize_neural(
     if has_company and found.n_speakers == 1:
         pair = clusterer.cluster(2, 2)
         found = pair if clusterer.least_margin(pair) < _MARGIN_IN_COMPANY else found
+    elif n_speakers is None and embedder.kind in OWN_NETWORKS.values() and _may_be_acting(clusterer, found, links):
+        found = clusterer.cluster(1, 1)
     rough = runs.paint(heard.bounds, found.labels, n_frames)
     labels = _trim(recording, heard.band, rough, _TRUST_IN_PIECES if model else _TRUST_IN_DETECTED_PIECES)
     talking = [labels == speaker for speaker in range(found.n_speakers)]
@@ -63,6 +69,14 @@ def diarize_neural(
             talking.append(assembly.overtalk(segmented))
         doubtful |= assembly.possible_overtalk(segmented)
     return make_tracks(recording, join_pauses(talking), doubtful)
+
+
+def _may_be_acting(clusterer: Clusterer, found: Clustering, links: Links) -> bool:
+    """Our small networks can take a reader's put-on voice for a second person, where the segmentation hears one."""
+    if found.n_speakers != 2 or np.count_nonzero(np.diff(found.labels)) < 2:
+        return False
+    apart, together = links.between(np.arange(len(found.labels)), found.labels)
+    return bool(apart[0, 1] < _ACTING_APART_SHARE * together[0, 1]) and clusterer.least_margin(found) > _ACTING_MARGIN
 
 
 def calibrated_embedder(recogniser: Recogniser) -> tuple[Recogniser, EmbeddingSystem]:

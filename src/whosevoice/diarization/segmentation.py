@@ -6,6 +6,7 @@ window, but its letters mean nothing in the next.
 
 import logging
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -30,6 +31,8 @@ _WHO = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1
 _AT_LEAST = (_WHO.sum(axis=1, keepdims=True) >= (1, 2)).astype(np.float32)
 # A window is surest in its middle, where it has heard both sides.
 TRUST = np.hanning(WINDOW_FRAMES + 200)[100:-100].astype(np.float32)
+
+_loading = threading.Lock()
 
 log = logging.getLogger("whosevoice")
 
@@ -57,7 +60,8 @@ class Segmentation:
 
 def load_model() -> Network | None:
     """None, with a notice, where the model cannot be had."""
-    return _load_model(os.environ.get("WHOSEVOICE_MODELS"))
+    with _loading:  # or each thread of a batch would try the download
+        return _load_model(os.environ.get("WHOSEVOICE_MODELS"))
 
 
 @cache

@@ -12,7 +12,7 @@ from whosevoice.diarization import pieces, runs
 from whosevoice.diarization.clustering import Clusterer
 from whosevoice.diarization.detection import Listener
 from whosevoice.diarization.merging import Judge, balance_llrs
-from whosevoice.diarization.neural import calibrated_embedder, diarize_neural
+from whosevoice.diarization.neural import OWN_NETWORKS, calibrated_embedder, diarize_neural
 from whosevoice.diarization.pieces import Pieces
 from whosevoice.diarization.tracks import join_pauses, label_for
 from whosevoice.media.excerpts import Span, excerpt
@@ -22,10 +22,9 @@ from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import FRAMES_PER_SECOND, Evidence, main_band
 
-_OWN_NETWORKS = {"filterbank": "compact", "coded": "coded"}
 _LEAST_SECONDS = 2.0
-_OWN_MARGIN = 1.5
-_MARGIN_SECONDS, _MARGINS = (10, 40), (3.0, 8.0)
+_OWN_MARGIN = 0.5
+_MARGIN_SECONDS, _MARGINS = (10, 40), (2.5, 6.0)
 _CHECK_SECONDS = 8
 _CHECK_MARGIN = 1.5
 _MAX_CHECKED = 4
@@ -49,8 +48,8 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     system, label = recogniser.system, label_for(recording, 1)
     if not isinstance(system, EmbeddingSystem):
         return [Talker(label, [], recogniser.extract(recording))]
-    is_small = recogniser.kind in _OWN_NETWORKS.values() and recogniser.calibration is not None
-    screen = recogniser if is_small else registry.load(_OWN_NETWORKS[system.front_end.name])
+    is_small = recogniser.kind in OWN_NETWORKS.values() and recogniser.calibration is not None
+    screen = recogniser if is_small else registry.load(OWN_NETWORKS[system.front_end.name])
     listener = Listener(calibrated_embedder(screen)[1])
     evidence = system.extract_speech(listener.speech_blocks(system.front_end, recording))
     heard = listener.pieces
