@@ -26,6 +26,8 @@ def test_the_demo_names_two_voices_and_not_the_stranger(tmp_path):
     assert done.returncode == 0
     for expected in ("synthetic", "message-a.opus: Voice A", "call-b.g729: Voice B", "message-c.opus: unknown"):
         assert expected in done.stdout
+    turns = [line.split(": ")[1] for line in done.stdout.splitlines() if line.startswith("conversation")]
+    assert list(dict.fromkeys(turns)) == ["Voice B", "talker2", "Voice A"]
     assert not list(tmp_path.iterdir())
 
 

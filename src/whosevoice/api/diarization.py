@@ -92,13 +92,13 @@ def diarize_each(
     is_batch = len(expanded) > 1
 
     with Voices(gallery, system, jobs=jobs, progress=progress) as voices:
-        matcher = voices._matcher if name_talkers and voices.speakers() else None
+        matcher = voices.matcher if name_talkers and voices.speakers() else None
         if matcher:
             matcher.recogniser.warn_if_uncalibrated()
         find: Callable[[Sequence[Recording]], list[Findings]] = partial(_by_pitch, n_speakers=speakers)
         if method == "neural":
             within = (1, ignore_progress) if is_batch else (jobs, progress)
-            one = partial(diarize_neural, voices._matcher.recogniser, jobs=within[0], progress=within[1])
+            one = partial(diarize_neural, voices.matcher.recogniser, jobs=within[0], progress=within[1])
             find = partial(diarize_all, diarize=one, n_speakers=speakers)
 
         def work(item: tuple[Source, str]) -> Diarization:

@@ -34,13 +34,15 @@ class Identification:
     """One voice in a file. `decision` is None when the system has no calibration.
 
     `llr` is that of the best candidate, named or not. `spans` are the seconds in which `talker` talks, from
-    `start` to `end`. The fields from `source` on describe an RTP stream.
+    `start` to `end`, and `talkers` counts the people in their channel or stream.
+    The fields from `source` on describe an RTP stream.
     """
 
     file: str
     channel: int | None
     ssrc: int | None = None
     talker: str | None = None
+    talkers: int = 1
     start: float | None = None
     end: float | None = None
     speech_seconds: float

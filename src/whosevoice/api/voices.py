@@ -47,7 +47,7 @@ class Voices(Gallery):
         self._jobs, self._progress = count_cores(jobs), progress
 
     @cached_property
-    def _matcher(self) -> Matcher:
+    def matcher(self) -> Matcher:
         tie, name = get_tie(self._database), registry.chosen_name(self._system)
         if tie and name in (None, tie.name):
             recogniser, fingerprint = registry.from_files(tie.files(), tie.name), tie.fingerprint
@@ -77,7 +77,7 @@ class Voices(Gallery):
             for name, given in named
             for file in inputs.expand([given])
         ]
-        matcher, picked = self._matcher, Pick(**pick)
+        matcher, picked = self.matcher, Pick(**pick)
         recogniser, tie = matcher.recogniser, None
         if self._voiceprint_only or self.tied_to:
             tie = Tie(recogniser.name, matcher.fingerprint, lambda: registry.to_files(recogniser))
@@ -120,9 +120,9 @@ class Voices(Gallery):
     ) -> Verdict:
         """Whether the voice in a file is that of an enrolled person."""
         self._prepare_to_decide(false_accept)
-        self._matcher.check_enrolled(name)
-        heard = inputs.hear_person(self._matcher.recogniser, file, Pick(**pick))
-        return self._matcher.verify(name, heard.evidence, false_accept)
+        self.matcher.check_enrolled(name)
+        heard = inputs.hear_person(self.matcher.recogniser, file, Pick(**pick))
+        return self.matcher.verify(name, heard.evidence, false_accept)
 
     def listen(
         self,
@@ -139,18 +139,18 @@ class Voices(Gallery):
 
         with live.bind(host, port) as udp:
             self._prepare_to_decide(false_accept)
-            looks = live.Looks(self._matcher, false_accept)
+            looks = live.Looks(self.matcher, false_accept)
             yield from live.listen(udp, looks, payload_types, idle_seconds, stop or threading.Event(), self._jobs)
 
     def _prepare_to_decide(self, false_accept: float) -> None:
         check_rate(false_accept)
-        self._matcher.enrolled()
-        self._matcher.recogniser.warn_if_uncalibrated()
+        self.matcher.enrolled()
+        self.matcher.recogniser.warn_if_uncalibrated()
 
     def _identify_files(
         self, files: list[Source | Content | Failure], pick: Pick, false_accept: float
     ) -> Iterator[Identification | Failure]:
-        matcher = self._matcher
+        matcher = self.matcher
 
         def load(file: Source | Content) -> list[Recording]:
             return inputs.load(file, pick, matcher.recogniser)
@@ -159,9 +159,11 @@ class Voices(Gallery):
             place = (recording.file, recording.channel, recording.stream)
             if recording.stream and recording.stream.unusable:
                 return [matcher.identify(*place, NOTHING_HEARD, false_accept)]
+            talkers = inputs.talkers_in(matcher.recogniser, recording, pick)
+            answers = (matcher.identify(*place, each.evidence, false_accept) for each in talkers)
             return [
-                replace(matcher.identify(*place, each.evidence, false_accept), talker=each.label).during(each.spans)
-                for each in inputs.talkers_in(matcher.recogniser, recording, pick)
+                replace(found, talker=each.label, talkers=len(talkers)).during(each.spans)
+                for found, each in zip(answers, talkers, strict=True)
             ]
 
         # The streams of one capture are spread over the cores too, so a file is done when its last one is.
@@ -180,7 +182,7 @@ class Voices(Gallery):
                 if voip.is_capture(pipe.peek(sources.HEAD_BYTES)) and replace(pick, payload_types=None) == Pick():
                     from whosevoice.api import live
 
-                    looks = live.Looks(self._matcher, false_accept)
+                    looks = live.Looks(self.matcher, false_accept)
                     yield from live.follow(pipe, file, looks, pick.payload_types, self._jobs)
                     return
                 content = sources.spool(pipe, file)

@@ -25,7 +25,7 @@ def demo(
     """Try it on bundled synthetic voices, in a throwaway gallery."""
     if not as_json:
         say("These voices are synthetic. Two are enrolled, and the third is a stranger.")
-    present(whosevoice.demo(system, jobs), as_json, wording.any_result)
+    present(whosevoice.demo(system, jobs), as_json, wording.demo_result)
 
 
 @app.command()

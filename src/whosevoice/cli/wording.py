@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import whosevoice
 
 if TYPE_CHECKING:
-    from whosevoice import Enrolment, Identification, SavedSystem, Verdict
+    from whosevoice import Enrolment, Identification, SavedSystem, Turn, Verdict
 
 _VERDICTS = {"same": "Same voice", "different": "Different voices", "inconclusive": "Cannot tell"}
 
@@ -21,9 +21,10 @@ def identification(result: "Identification") -> str:
     if result.ssrc is not None:
         caller = f", call from {result.from_} to {result.to}" if result.from_ else ""
         place += f" [{result.source} > {result.destination}, SSRC {result.ssrc}{caller}]"
-    if result.start is not None:
-        place += f" [{result.talker}, {result.start:.1f} to {result.end:.1f} s]"
-    elif result.channel:
+    if result.talkers > 1:
+        spans = ", ".join(f"{start:.1f}-{end:.1f}" for start, end in result.spans[:3])
+        place += f" [{result.talker} at {spans}{', …' * (len(result.spans) > 3)} s]"
+    elif result.channel or (result.talker or "").startswith("channel"):
         place += f" [channel {result.channel}]"
     if result.decision == "too-little-speech":
         return f"{place}: {result.unusable or 'too little speech'}"
@@ -53,7 +54,9 @@ def saved_system(result: "SavedSystem") -> str:
     )
 
 
-def any_result(result: "Enrolment | Identification") -> str:
+def demo_result(result: "Enrolment | Identification | Turn") -> str:
+    if isinstance(result, whosevoice.Turn):
+        return f"{result.file}, {result.start:.1f} to {result.end:.1f} s: {result.speaker}"
     return enrolment(result) if isinstance(result, whosevoice.Enrolment) else identification(result)
 
 

@@ -109,9 +109,7 @@ def fit(
     floor = np.maximum(variances / 100 if variance_floor is None else variance_floor, _LEAST_VARIANCE)
     mixture = Mixture(np.ones(1), means[None], np.maximum(variances, floor)[None])
     while (n_missing := n_components - len(mixture.weights)) > 0:
-        mixture = refine(
-            _split(mixture, n_missing, np.maximum(variances, floor)), frames, n_iterations, floor
-        )
+        mixture = refine(_split(mixture, n_missing, np.maximum(variances, floor)), frames, n_iterations, floor)
     return mixture
 
 

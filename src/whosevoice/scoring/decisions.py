@@ -17,9 +17,10 @@ _MEASURED_RATES = (1e-2, 1e-3)
 _LEAST_SPREAD = 0.8
 
 # Strangers who share a language, a text or a room that calibration never met all score higher against each
-# other. These are in the tail's standard deviations: what is allowed for that with nothing to go by, and the least and
-# most once the gallery's other voices have shown it.
-_UNSEEN_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 1.2, 0.4, 2.5
+# other. The margins allow for that, in the tail's standard deviations: with nothing to go by, and by the upper
+# quartile of the gallery's other voices. One gender alone lifts that to about 0.5; further up, the tail widens too.
+_UNSEEN_MARGIN = 1.3
+_QUARTILES, _MARGINS = (0, 0.7, 1.7), (0.3, 1.0, 3.5)
 _UNSEEN_WEIGHT_IN_VOICES = 2
 
 
@@ -69,5 +70,5 @@ def _margin(z: Floats, index: int) -> float:
     if not len(others):
         return _UNSEEN_MARGIN
     rank = 3 * len(others) // 4
-    seen = np.clip(np.partition(others, rank)[rank] + _LEAST_MARGIN, _LEAST_MARGIN, _MOST_MARGIN)
+    seen = np.interp(np.partition(others, rank)[rank], _QUARTILES, _MARGINS)
     return float(np.average([seen, _UNSEEN_MARGIN], weights=[len(others), _UNSEEN_WEIGHT_IN_VOICES]))
