@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from whosevoice.media.recording import Recording, from_samples
-from whosevoice.training import augment
 from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import over_telephone
 from whosevoice.types import Floats
@@ -16,18 +15,14 @@ _SHORTEST_SECONDS, _LONGEST_CROP_SECONDS = 0.9, 5
 
 
 def versions(samples: Floats, rng: np.random.Generator) -> Iterator[Recording]:
-    """As it is and over a telephone, whole and cut short, and cut short in a noisier room."""
+    """As it is and over a telephone: whole, then cut short."""
 
-    def crop(shortest_seconds: float) -> Floats:
-        length = round(RATE * np.exp(rng.uniform(np.log(shortest_seconds), np.log(_LONGEST_CROP_SECONDS))))
+    def crop() -> Floats:
+        length = round(RATE * np.exp(rng.uniform(np.log(_SHORTEST_SECONDS), np.log(_LONGEST_CROP_SECONDS))))
         start = rng.integers(max(len(samples) - length, 0) + 1)
         return samples[start : start + length]
 
     yield from_samples(samples, RATE)
     yield over_telephone(samples, rng)
-    yield from_samples(crop(_SHORTEST_SECONDS), RATE)
-    yield over_telephone(crop(_SHORTEST_SECONDS), rng)
-    noisy = augment.equalise(crop(3), rng)
-    noisy = augment.mix(noisy, augment.coloured_noise(len(noisy), rng), rng.uniform(5, 25))
-    noisy = augment.at_level(augment.echo(noisy, rng) if rng.random() < 0.5 else noisy, -26)
-    yield from_samples(noisy, RATE) if rng.random() < 0.5 else over_telephone(noisy, rng)
+    yield from_samples(crop(), RATE)
+    yield over_telephone(crop(), rng)
