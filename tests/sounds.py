@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from whosevoice.api.demonstration import SAMPLES
+from whosevoice.features.inference import SAMPLES
 from whosevoice.media import sources
 
 VOICE_A, VOICE_B = SAMPLES / "voice-a.opus", SAMPLES / "voice-b.opus"

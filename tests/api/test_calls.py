@@ -75,6 +75,17 @@ def test_a_pipe_is_answered_before_the_call_ends(voices, datagrams):
     assert (process.returncode, len(finals)) == (0, 2)
 
 
+def test_interrupting_a_pipe_still_ends_every_stream(voices, datagrams):
+    command = [*COMMAND, "identify", "-", "--json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(build.pcap(datagrams[:600]))
+        process.stdin.flush()
+        first = process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        lines = json_lines(first + process.stdout.read())
+    assert sorted(line["ssrc"] for line in lines if line["final"]) == [11, 22]
+
+
 def test_listen_answers_early_and_ends_every_stream(voices):
     calls = {1: payloads(VOICE_A), 2: payloads(STRANGER)}
     command = [*COMMAND, "listen", "--port", "0", "--json"]

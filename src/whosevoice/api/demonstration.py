@@ -11,9 +11,8 @@ from whosevoice.api.diarization import diarize
 from whosevoice.api.results import Enrolment, Identification
 from whosevoice.api.voices import Voices
 from whosevoice.diarization.results import Turn
+from whosevoice.features.inference import SAMPLES
 from whosevoice.media.sources import load
-
-SAMPLES = Path(__file__).parents[1] / "samples"
 
 _ENROLLED = {"Voice A": "voice-a.opus", "Voice B": "voice-b.opus"}
 _QUESTIONED = ("message-a.opus", "call-b.g729", "message-c.opus")

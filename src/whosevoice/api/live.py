@@ -19,6 +19,7 @@ from typing import BinaryIO
 from whosevoice.api.matching import Matcher
 from whosevoice.api.results import Identification
 from whosevoice.errors import Error, FileError
+from whosevoice.features.inference import SAMPLES
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.voip import LiveStream, Receiver, follow_capture
 from whosevoice.parallel import one_thread_each, ordered_map
@@ -133,8 +134,16 @@ def follow(
             yield from held.values()
             held.clear()
 
-    for receiver in follow_capture(pipe, file, payload_types):
+    receiver = Receiver()
+    try:
+        for receiver in follow_capture(pipe, file, payload_types):
+            yield from answers(receiver)
+    except KeyboardInterrupt:  # Ctrl-C is how people stop tcpdump, and the calls still deserve their last lines
+        receiver.close()
+        for call in looks.calls.values():
+            call.busy = False
         yield from answers(receiver)
+        raise
     if not looks.n_streams:
         raise FileError(file, "the capture holds no RTP stream")
 
@@ -176,6 +185,7 @@ def listen(
     receiver = Receiver(file, payload_types, idle_seconds=idle_seconds)
     overload = _Overload(udp, receiver, looks)
     running: deque[tuple[list[_Piece], Future[list[Identification | None]]]] = deque()
+    _rehearse(looks)
     log.info("Listening on %s", file)
     with one_thread_each(), ThreadPoolExecutor(jobs) as pool:
         closed = False
@@ -200,6 +210,18 @@ def listen(
                 receiver.expire(time.time())
                 time.sleep(_TICK_SECONDS)
     overload.report(finally_=True)
+
+
+def _rehearse(looks: Looks) -> None:
+    """Hears a made-up G.729 call, so that no real packet is dropped while Numba compiles."""
+    receiver, rehearsal, end = Receiver(), Looks(looks.matcher, looks.false_accept), ("0.0.0.0", 0)
+    sound = (SAMPLES / "call-b.g729").read_bytes()
+    for number in range(50):
+        header = struct.pack(">BBHII", 0x80, 18, number, 160 * number, 1)
+        receiver.feed(header + sound[20 * number : 20 * number + 20], end, end, number / 50)
+    receiver.close()
+    for piece in rehearsal.due(receiver):
+        rehearsal.hear(piece, "")
 
 
 def _drain(udp: socket.socket, receiver: Receiver, address: tuple[str, int]) -> bool:

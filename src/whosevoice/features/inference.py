@@ -8,6 +8,7 @@ from whosevoice.errors import ModelError
 from whosevoice.types import Floats
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
+SAMPLES = WEIGHTS.with_name("samples")
 
 
 class Network:

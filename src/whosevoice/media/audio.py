@@ -37,6 +37,8 @@ _SIGNATURES = (
     *(b"RIFF", b"RIFX", b"RF64", b"OggS", b"fLaC", b"FORM", b"caff", b".snd", b"#!AMR", b"NIST_1A"),
     *(b"ID3\x02", b"ID3\x03", b"ID3\x04", b"\x1a\x45\xdf\xa3", b"\x30\x26\xb2\x75"),
 )
+# By default FFmpeg searches a WAV's samples for a disguised codec, and hands them over in tiny packets.
+_WAV_OPTIONS = {"max_probe_packets": "1", "max_size": "16384"}
 _AMR_CODECS = ("amrnb", "amrwb")
 _AMR_PAUSE_BYTES = 7  # silence descriptors and empty frames are no longer than this
 _BLOCK_SAMPLES = 1 << 16
@@ -64,7 +66,7 @@ def open_audio(opener: Callable[[], BinaryIO], head: bytes, file: str) -> Audio:
         audio = _open_with_libsndfile(opener, file)
     else:
         raw = None if has_header(head) else _RAW_FORMATS.get(PurePath(file).suffix.lower())
-        audio = _open_with_ffmpeg(opener, file, raw)
+        audio = _open_with_ffmpeg(opener, file, raw, _WAV_OPTIONS if head[8:12] == b"WAVE" else {})
     check_shape(audio.rate, audio.n_channels, file)
     return Audio(audio.rate, audio.n_channels, lambda: (check_finite(block, file) for block in audio.read()))
 
@@ -115,10 +117,12 @@ class _Nameless:
             return -1
 
 
-def _open_with_ffmpeg(opener: Callable[[], BinaryIO], file: str, raw: tuple[str, int] | None) -> Audio:
+def _open_with_ffmpeg(
+    opener: Callable[[], BinaryIO], file: str, raw: tuple[str, int] | None, tuning: dict[str, str]
+) -> Audio:
     import av
 
-    options = {"protocol_whitelist": "none", "format_whitelist": raw[0] if raw else _DEMUXERS}
+    options = tuning | {"protocol_whitelist": "none", "format_whitelist": raw[0] if raw else _DEMUXERS}
     if raw and raw[0] != "g722":
         options["sample_rate"] = str(raw[1])
 
