@@ -124,7 +124,10 @@ def compare(
 ) -> None:
     """Say whether two files hold the same voice. Exits with 1 if it cannot say so."""
     sides = zip(*map(_for_each_side, (channel, ssrc, span, talker, turns)), strict=True)
-    a, b = (whosevoice.Pick(**options.pick(*side[:3], payload_types, *side[3:])) for side in sides)
+    a, b = (
+        whosevoice.Pick(**options.pick(channel, ssrc, span, payload_types, talker, turns))
+        for channel, ssrc, span, talker, turns in sides
+    )
     result = _or_failure(
         lambda: whosevoice.compare(first, second, system=system, false_accept=false_accept, picks=(a, b), jobs=jobs)
     )
