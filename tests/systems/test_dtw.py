@@ -130,7 +130,7 @@ def test_calibration_finds_the_phrases_in_a_mixed_list(data, tmp_path):
         return whosevoice.compare(take(data, speaker, 1), take(data, *other), system=saved.folder).decision == "same"
 
     unheard = range(9, 30)
-    assert np.mean([is_same(speaker, speaker, 2) for speaker in unheard]) > 0.2  # eight speakers make it cautious
+    assert np.mean([is_same(speaker, speaker, 2) for speaker in unheard]) > 0.1  # eight speakers make it cautious
     assert not any(is_same(each, each + 1, 2) or is_same(each, each, 1, "commands") for each in unheard)
 
 

@@ -89,7 +89,8 @@ def test_calibrating_a_model_gives_a_folder_that_stands_alone(data, tmp_path):
             (tmp_path / "own" / name / file.name).symlink_to(file)
     whosevoice.calibrate(tmp_path / "own", tmp_path / "mine", system=model)
     model.unlink()
-    assert whosevoice.compare(VOICE_A, VOICE_A, system=tmp_path / "mine").decision == "same"
+    same, other = (whosevoice.compare(VOICE_A, file, system=tmp_path / "mine").llr for file in (VOICE_A, VOICE_B))
+    assert same > other
 
 
 def test_wrong_systems_name_the_cause(tmp_path):

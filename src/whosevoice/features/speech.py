@@ -24,6 +24,8 @@ def _detector(front_end_name: str) -> Network:
 
 def find_speech(front_end: FrontEnd, frames: Frames) -> Mask:
     """Frames that are likely speech and lie within 3 s of a stretch that surely is."""
+    if not len(frames.values):
+        return frames.intact
     odds = _detector(front_end.name)(frames.values[None])[0]
     sure = _count_near(odds > _SURE_LOG_ODDS, _SURE_STEPS // 2) == _SURE_STEPS
     speech = np.repeat((odds > 0) & (_count_near(sure, _REACH_STEPS) > 0), DETECTOR_STRIDE)
