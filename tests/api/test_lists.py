@@ -55,6 +55,12 @@ def test_bad_speaker_tables_name_the_cause(saved, text, cause):
         lists.read_speakers(saved(text))
 
 
+@pytest.mark.parametrize("column", ["text", "Transcript"])
+def test_a_table_may_say_what_is_said(saved, column):
+    table = saved(f'speaker,{column},path\nann,"well, hello",1.wav\nbo,,2.wav\n')
+    assert [row.text for row in lists.read_speakers(table)] == ["well, hello", None]
+
+
 def test_a_folder_names_speakers_and_sessions(tmp_path):
     for name in ("ann/1.wav", "ann/notes.txt", "ann/.DS_Store", "bo/monday/2.WAV"):
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)

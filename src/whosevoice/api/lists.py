@@ -22,6 +22,7 @@ _COLUMNS = {
     **dict.fromkeys(("speaker", "name"), "speaker"),
     **dict.fromkeys(("path", "file", "filename"), "path"),
     "session": "session",
+    **dict.fromkeys(("text", "transcript"), "text"),
 }
 _WORD_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False}
 _FLAG_LABELS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
@@ -34,6 +35,7 @@ class Labelled:
     speaker: str
     path: str
     session: str | None = None
+    text: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ def _to_labelled(path: PathLike, line: int, cells: list[str], columns: dict[str,
     for name in ("speaker", "path"):
         if name not in row:
             raise FileError(path, f"line {line} has no {name}")
-    return Labelled(row["speaker"], beside(path, row["path"]), row.get("session"))
+    return Labelled(row["speaker"], beside(path, row["path"]), row.get("session"), row.get("text"))
 
 
 def read_trials(path: PathLike) -> list[Trial]:
