@@ -1,0 +1,144 @@
+"""Makes the galleries and system folders in `tests/stored`, which every later release must open.
+
+They are made once for each format, from the demo's audio, by the release that introduced it. For format 1:
+
+git worktree add ../released 3472bd9
+PYTHONPATH=../released/src python -m recipes.stored_fixtures tests/stored/format-1
+
+It needs the extra `train`, and CAM++. Networks and cohorts are shrunk to keep the files small; their layout is real.
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import onnx
+import soundfile
+
+import whosevoice
+from whosevoice.features.inference import SAMPLES
+from whosevoice.media.recording import Bitstream, FrameKind
+from whosevoice.media.sources import load
+from whosevoice.systems import registry
+from whosevoice.training import network, speakers
+from whosevoice.training.augment import RATE, coloured_noise, convert, mix, play_at
+
+SPEEDS = (0.85, 1.0, 1.18)
+QUESTIONED = ("message-a.opus", "message-b.opus")
+CACHED_SYSTEMS = ("campplus", "compact", "coded", "coded-gmm", "dtw")
+
+# Stands for a user's own ONNX model: the spread of each filter's output.
+FOREIGN_MODEL = """
+<ir_version: 8, opset_import: ["" : 13]>
+spread (float[N, T, 80] x) => (float[N, 80] embedding) {
+    squares = Mul(x, x)
+    variances = ReduceMean<axes = [1], keepdims = 0>(squares)
+    embedding = Sqrt(variances)
+}
+"""
+
+
+def seconds_of(name: str, start: float, end: float) -> np.ndarray:
+    return load(SAMPLES / f"{name}.opus")[0].samples(RATE)[round(start * RATE) : round(end * RATE)]
+
+
+def write_speakers(folder: str, takes: dict[str, list[np.ndarray]]) -> str:
+    """Each voice counts as another speaker at each speed, since three are too few to calibrate."""
+    rng = np.random.default_rng(0)
+    for voice, recordings in takes.items():
+        for speed in SPEEDS:
+            Path(folder, f"{voice}-{speed}").mkdir(parents=True)
+            for index, samples in enumerate(recordings):
+                played = play_at(samples, speed)
+                noisy = mix(played, coloured_noise(len(played), rng), 30)
+                soundfile.write(f"{folder}/{voice}-{speed}/{index}.wav", noisy, RATE)
+    return folder
+
+
+def write_systems(output: Path) -> None:
+    stretches = {"a": "voice-a", "b": "voice-b", "c": "message-c"}
+    talk = write_speakers(
+        "talk", {voice: [seconds_of(name, at, at + 3) for at in (0, 3)] for voice, name in stretches.items()}
+    )
+    phrase = write_speakers("phrase", {voice: [seconds_of(f"voice-{voice}", 0, 2)] * 2 for voice in "ab"})
+
+    narrow = {kind: replace(recipe, width=32) for kind, recipe in speakers.RECIPES.items()}
+    with (
+        mock.patch.multiple(speakers, RECIPES=narrow, N_DIMENSIONS=24, _BATCH=24),
+        mock.patch.multiple(network, N_DIMENSIONS=24, _PLANES=8, _BOTTLENECK=8),
+    ):
+        for kind in narrow:
+            whosevoice.train(kind, talk, output / kind, steps=100, jobs=1)
+
+    shipped = registry.load("coded-gmm")
+    few = replace(shipped.system, strangers=shipped.system.strangers[:6], wording=shipped.system.wording[:1])
+    registry.save(replace(shipped, system=few), "small-gmm")
+    onnx.save(onnx.parser.parse_model(FOREIGN_MODEL), "foreign.onnx")
+    for kind, system, data in (
+        ("campplus", "campplus", talk),
+        ("onnx", "foreign.onnx", talk),
+        ("coded-gmm", "small-gmm", talk),
+        ("dtw", "dtw", phrase),
+    ):
+        whosevoice.calibrate(data, output / kind, system=system, jobs=1)
+
+
+def write_serial(path: str, bitstream: Bitstream) -> None:
+    """ITU's format, with a loss and then a pause, so that every kind of frame is stored."""
+    kinds = bitstream.kinds.copy()
+    kinds[100:103], kinds[200], kinds[201:210] = FrameKind.ERASED, FrameKind.SID, FrameKind.UNTRANSMITTED
+    words = []
+    for frame, kind in zip(bitstream.frames, kinds, strict=True):
+        n_bits = {FrameKind.SID: 16, FrameKind.UNTRANSMITTED: 0}.get(kind, 80)
+        words += [0x6B21 - int(kind == FrameKind.ERASED), n_bits, *np.where(np.unpackbits(frame)[:n_bits], 0x81, 0x7F)]
+    np.array(words, "<u2").tofile(path)
+
+
+def write_galleries(output: Path) -> None:
+    soundfile.write("a.wav", seconds_of("voice-a", 0, 3.5), RATE)
+    # The long pause carries the second stretch into another piece of stored sound.
+    first, second = (convert(seconds_of("voice-a", at, at + 1.5), RATE, 8000) for at in (5, 8))
+    soundfile.write("a-telephone.wav", np.r_[first, np.zeros(1 << 20), second], 8000)
+    soundfile.write("б.wav", convert(seconds_of("voice-b", 0, 3), RATE, 11025), 11025)
+    write_serial("б.bit", load(SAMPLES / "call-b.g729")[0].bitstream)
+
+    for name, system in (
+        ("audio.db", None),
+        ("prints-campplus.db", "campplus"),
+        ("prints-trained.db", "trained"),
+    ):
+        with whosevoice.open(output / name, system or "compact", voiceprint_only=bool(system), jobs=1) as voices:
+            voices.enroll("Voice A", "a.wav", "a-telephone.wav")
+            voices.enroll("Голос Б", "б.wav", "б.bit")
+    for system in CACHED_SYSTEMS:
+        answers(output / "audio.db", system)
+
+
+def answers(gallery: Path, system: str | Path | None) -> dict[str, dict[str, float]]:
+    with whosevoice.open(gallery, system, jobs=1) as voices:
+        found = voices.identify(*(SAMPLES / name for name in QUESTIONED))
+    return {Path(each.file).name: {one.speaker: one.llr for one in each.candidates} for each in found}
+
+
+def main(output: Path) -> None:
+    output.mkdir(parents=True)  # what a release saved is never made again
+    # Galleries keep paths as given, so the work is done on relative ones.
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_systems(output / "systems")
+        Path("trained").symlink_to(output / "systems" / "compact")
+        write_galleries(output)
+        Path("copy.db").write_bytes((output / "audio.db").read_bytes())
+        expected = {path.name: answers(path, None) for path in sorted(output.glob("prints-*.db"))}
+        expected |= {
+            f"systems/{path.name}": answers(Path("copy.db"), path) for path in sorted(output.glob("systems/*"))
+        }
+    (output / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

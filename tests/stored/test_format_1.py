@@ -1,0 +1,88 @@
+"""What the first release saved must open, whole, and answer as it did. `recipes/stored_fixtures.py` made these."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import whosevoice
+from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, correlation, samples_of
+from whosevoice import Speaker
+from whosevoice.features.inference import SAMPLES
+from whosevoice.gallery import recordings
+from whosevoice.gallery.database import Database
+from whosevoice.media.recording import FrameKind
+
+STORED = Path(__file__).with_name("format-1")
+ANSWERS = json.loads((STORED / "answers.json").read_text("utf-8"))
+A, B = "Voice A", "Голос Б"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A copy, since opening may migrate a file or fill its cache."""
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+@pytest.mark.parametrize(
+    ("file", "tied_to"),
+    [("audio.db", None), ("prints-campplus.db", "campplus"), ("prints-trained.db", "trained")],
+)
+def test_everyone_is_there_and_can_be_moved(stored, file, tied_to):
+    everyone = [Speaker(A, 2, 5.85), Speaker(B, 2, 11.19)]
+    with whosevoice.Gallery(stored / file) as gallery, whosevoice.Gallery(stored / "new.db") as new:
+        assert new.import_from(gallery.path) == 4
+        assert gallery.speakers() == new.speakers() == everyone
+        assert gallery.tied_to == new.tied_to == tied_to
+
+
+def test_the_sound_is_whole(stored):
+    with closing(Database(stored / "audio.db")) as database:
+        wide, long, odd, coded = (recordings.load(database, number) for number in (1, 2, 3, 4))
+        assert [(each.file, each.rate) for each in (wide, long, odd, coded)] == [
+            *(("a.wav", 16000), ("a-telephone.wav", 8000), ("б.wav", 11025), ("б.bit", 8000))
+        ]
+        np.testing.assert_allclose(wide.samples(16000), samples_of(VOICE_A)[:56000], atol=1e-3)
+        assert correlation(odd.samples(8000), samples_of(VOICE_B, 8000)[:24000]) > 0.99
+        first, pause, second = np.split(long.samples(8000), [12000, -12000])
+    assert (len(pause), pause.any()) == (1 << 20, False)
+    for stretch, start in ((first, 40000), (second, 64000)):
+        assert correlation(stretch, samples_of(VOICE_A, 8000)[start : start + 12000]) > 0.99
+    kinds, is_speech = coded.bitstream.kinds, coded.bitstream.kinds == FrameKind.SPEECH
+    assert kinds[~is_speech].tolist() == [FrameKind.ERASED] * 3 + [FrameKind.SID] + [FrameKind.UNTRANSMITTED] * 9
+    sent = np.fromfile(CALL_B, np.uint8).reshape(-1, 10)
+    np.testing.assert_array_equal(coded.bitstream.frames[is_speech], sent[is_speech])
+
+
+@pytest.mark.parametrize("system", ["campplus", "compact", "coded", "coded-gmm"])
+def test_shipped_systems_name_the_voices_whatever_was_cached(stored, system, request):
+    if system == "campplus":
+        request.getfixturevalue("campplus")
+    with whosevoice.open(stored / "audio.db", system) as voices:
+        answers = voices.identify(MESSAGE_A, MESSAGE_B)
+    assert [each.candidates[0].speaker for each in answers] == [A, B]
+    assert all(each.candidates[0].llr > 0 > each.candidates[1].llr for each in answers)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(stored, name, request):
+    if "campplus" in name:
+        request.getfixturevalue("campplus")
+    gallery, system = (name, None) if name.endswith(".db") else ("audio.db", stored / name)
+    with whosevoice.open(stored / gallery, system) as voices:
+        for file, llrs in ANSWERS[name].items():
+            (answer,) = voices.identify(SAMPLES / file)
+            # Releases may hear a little differently, as when a network is run in fewer bits.
+            assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
+
+
+@pytest.mark.parametrize(("file", "system"), [("audio.db", "compact"), ("prints-trained.db", None)])
+def test_an_old_gallery_can_still_be_changed(stored, file, system):
+    with whosevoice.open(stored / file, system) as voices:
+        voices.enroll("C", STRANGER)
+        voices.rename(B, "B")
+        voices.remove(A)
+        assert [each.candidates[0].speaker for each in voices.identify(MESSAGE_B, STRANGER)] == ["B", "C"]
