@@ -7,12 +7,17 @@ import numpy as np
 from whosevoice.features.band import TELEPHONE_BINS
 from whosevoice.features.filterbank import bins_between
 from whosevoice.features.inference import WEIGHTS
-from whosevoice.types import Floats
+from whosevoice.types import Band, Floats
 
 KEPT_BINS = bins_between(0, 3900).stop
 EXTENSION_FILE = WEIGHTS / "band-extension.npy"
 
 _FLOOR = 1e-6
+
+
+def for_band(log_energies: Floats, band: Band) -> Floats:
+    rows = normalise(log_energies)
+    return rows if band == "wideband" else extend(rows)
 
 
 def normalise(log_energies: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Runs ONNX networks."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +11,55 @@ from whosevoice.types import Floats
 WEIGHTS = Path(__file__).parents[1] / "weights"
 SAMPLES = WEIGHTS.with_name("samples")
 
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# By default every new length of input starts a search among all of cuDNN's algorithms.
+_CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
+
+
+def uses_gpu() -> bool:
+    device = (os.environ.get("WHOSEVOICE_DEVICE") or "cpu").strip().lower()
+    if device not in ("cpu", "cuda"):
+        raise ModelError(f"{device}: no such device; give cpu or cuda")
+    return device == "cuda"
+
+
+def runtime_version() -> str:
+    import onnxruntime
+
+    return onnxruntime.__version__
+
 
 class Network:
-    """A network with one input. A call uses one core; several threads may call at once."""
+    """A network with one input. A call uses one core; several threads may call at once.
 
-    def __init__(self, model: Path | bytes, name: str) -> None:
+    It runs on the device that `WHOSEVOICE_DEVICE` names, unless it `stays_on_cpu`. If its graph `is_optimised`
+    already, it loads sooner.
+    """
+
+    def __init__(self, model: Path | bytes, name: str, stays_on_cpu: bool = False, is_optimised: bool = False) -> None:
         import onnxruntime
 
+        on_gpu = uses_gpu() and not stays_on_cpu
+        if on_gpu and _CUDA not in onnxruntime.get_available_providers():
+            raise ModelError(
+                "cuda: this ONNX Runtime cannot use a GPU; install onnxruntime-gpu in its place, or use cpu"
+            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # a pattern is kept for every length of input ever seen
         options.log_severity_level = 4
+        if is_optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if on_gpu else [_CPU]
         self.name = name
         try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except Exception:  # ONNX Runtime's errors have no narrower base
+            self._session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        except Exception as error:  # ONNX Runtime's errors have no narrower base
+            if on_gpu:
+                raise ModelError(f"{name}: cannot be loaded on the GPU: {error}") from None
             raise ModelError(f"{name}: not an ONNX model that can be loaded; it may be damaged") from None
+        if on_gpu and _CUDA not in self._session.get_providers():  # it carries on with the processor unasked
+            raise ModelError("cuda: ONNX Runtime cannot start the GPU; check the driver, CUDA and cuDNN, or use cpu")
         self.inputs = {each.name: each.shape for each in self._session.get_inputs()}
         self.metadata = self._session.get_modelmeta().custom_metadata_map
 

@@ -19,7 +19,7 @@ _REACH_STEPS = 75
 
 @cache
 def _detector(front_end_name: str) -> Network:
-    return Network(WEIGHTS / f"speech-{front_end_name}.onnx", "the speech detector")
+    return Network(WEIGHTS / f"speech-{front_end_name}.onnx", "the speech detector", stays_on_cpu=True)
 
 
 def find_speech(front_end: FrontEnd, frames: Frames) -> Mask:

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
 
-from whosevoice.errors import ModelError
+from whosevoice.errors import ModelError, file_errors
 from whosevoice.features import extension
 from whosevoice.features.filterbank import N_BINS
 from whosevoice.features.front_ends import Filterbank
-from whosevoice.features.inference import WEIGHTS, Network
+from whosevoice.features.inference import WEIGHTS, Network, uses_gpu
 from whosevoice.scoring.backend import Backend, unit_length
 from whosevoice.systems import hub
+from whosevoice.systems.campplus import cache
 from whosevoice.systems.embedding import BACKEND_FILE, EmbeddingSystem
 from whosevoice.systems.protocol import Files
 from whosevoice.types import Band, Floats
@@ -21,15 +23,14 @@ MODEL_FILE = "model.onnx"
 CAMPPLUS_FINGERPRINT = "campplus"
 CAMPPLUS_RESPONSE_FILE = WEIGHTS / "campplus-response.json"
 
+_converting = threading.Lock()
+
 
 def load(files: Files, name: str) -> EmbeddingSystem:
     """CAM++ is never among a system's files, since users get it from the hub. Any other model is."""
     model: bytes | Path = files[MODEL_FILE] if MODEL_FILE in files else hub.fetch(hub.CAMPPLUS)
-    network = Network(model, name if isinstance(model, bytes) else str(model))
-    shapes = list(network.inputs.values())
-    if len(shapes) != 1 or len(shapes[0]) != 3 or shapes[0][2] != N_BINS:
-        raise ModelError(f"{network.name}: not a 3D-Speaker or WeSpeaker model, whose one input is [N, T, 80]")
-    if _is_campplus(network):
+    network, is_campplus = _open(model, name if isinstance(model, bytes) else str(model))
+    if is_campplus:
         fingerprint, model_files = CAMPPLUS_FINGERPRINT, {}
     elif isinstance(model, bytes):
         fingerprint, model_files = hashlib.sha256(model).hexdigest()[:16], {MODEL_FILE: model}
@@ -37,12 +38,39 @@ def load(files: Files, name: str) -> EmbeddingSystem:
         raise ModelError(f"{model}: not the CAM++ that campplus is calibrated for; give its path as the system")
 
     def embed(speech: Floats, band: Band) -> Floats:
-        rows = extension.normalise(speech)
-        return network((rows if band == "wideband" else extension.extend(rows))[None]).reshape(-1)
+        return network(extension.for_band(speech, band)[None]).reshape(-1)
 
-    is_wespeaker = network.metadata.get("framework", "") != "3d-speaker" and "feats" in network.inputs
+    is_wespeaker = not is_campplus and network.metadata.get("framework") != "3d-speaker" and "feats" in network.inputs
     front_end = Filterbank("hamming" if is_wespeaker else "povey")
     return EmbeddingSystem(front_end, embed, fingerprint, Backend.from_bytes(files.get(BACKEND_FILE)), model_files)
+
+
+def _open(model: bytes | Path, name: str) -> tuple[Network, bool]:
+    """The network, and whether it is CAM++. On a processor, CAM++ runs in 8 bits if its export allows that."""
+    if uses_gpu():
+        return _open_original(model, name)
+    with file_errors(name):
+        content = model if isinstance(model, bytes) else model.read_bytes()
+    with _converting:
+        converted = cache.read(path := cache.path_for(content))
+        if not converted:
+            original, is_campplus = _open_original(model, name)
+            if is_campplus and converted is None:
+                from whosevoice.systems.campplus.conversion import convert
+
+                # An empty entry says that this export has been tried.
+                cache.write(path, converted := convert(content, original) or b"")
+            if not converted:
+                return original, is_campplus
+    return Network(converted, name, is_optimised=True), True
+
+
+def _open_original(model: bytes | Path, name: str) -> tuple[Network, bool]:
+    network = Network(model, name)
+    shapes = list(network.inputs.values())
+    if len(shapes) != 1 or len(shapes[0]) != 3 or shapes[0][2] != N_BINS:
+        raise ModelError(f"{name}: not a 3D-Speaker or WeSpeaker model, whose one input is [N, T, 80]")
+    return network, _is_campplus(network)
 
 
 def response(network: Network) -> Floats:

@@ -1,0 +1,41 @@
+"""Keeps converted models in the user's cache folder. Losing one costs only the time to convert again."""
+
+import hashlib
+import os
+import platform
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from whosevoice.errors import FileError
+from whosevoice.features.inference import runtime_version
+from whosevoice.text import replacing
+
+_REVISION = 1  # raise it when the conversion changes
+_CHECK_BYTES = 4
+
+
+def path_for(model: bytes) -> Path:
+    folder = os.environ.get("WHOSEVOICE_CACHE") or platformdirs.user_cache_dir("whosevoice", appauthor=False)
+    key = f"{hashlib.sha256(model).hexdigest()[:24]}-{_REVISION}-{runtime_version()}-{platform.machine()}"
+    return Path(folder).expanduser() / f"campplus-{key}.bin"
+
+
+def read(path: Path) -> bytes | None:
+    """None if it is missing or damaged."""
+    with suppress(OSError), path.open("rb") as binary:
+        check, content = binary.read(_CHECK_BYTES), binary.read()
+        return content if check == _check(path, content) else None
+    return None
+
+
+def write(path: Path, content: bytes) -> None:
+    with suppress(FileError), replacing(path) as binary:
+        binary.write(_check(path, content) + content)
+
+
+def _check(path: Path, content: bytes) -> bytes:
+    """The name counts too, so that a file of zeros does not pass."""
+    return zlib.crc32(content, zlib.crc32(path.name.encode())).to_bytes(_CHECK_BYTES)
