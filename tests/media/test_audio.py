@@ -75,6 +75,18 @@ def test_files_as_other_programs_save_them(ffmpeg, wav, tmp_path, name, options)
     assert correlation(samples_of(tmp_path / name, 8000), samples_of(wav, 8000)) > 0.9
 
 
+@pytest.mark.parametrize("n_channels", [1, 2])
+def test_a_wav_gives_the_same_samples_whatever_follows_them_or_its_header_claims(tmp_path, n_channels):
+    samples = np.random.default_rng(0).integers(-32768, 32768, (70_000, n_channels), np.int16)
+    soundfile.write(tmp_path / "a.wav", samples, 8000)
+    plain = (tmp_path / "a.wav").read_bytes()
+    tagged = plain[:4] + (len(plain) + 4).to_bytes(4, "little") + plain[8:] + b"LIST\4\0\0\0INFO"
+    unfinished = [plain[:40] + size + plain[44:] for size in (bytes(4), b"\xff" * 4)]
+    for content in (plain, tagged, *unfinished):
+        found = sources.load(content, channel=n_channels - 1)[0].samples(8000)
+        np.testing.assert_array_equal(found, samples[:, -1] / 32768)
+
+
 def test_joined_mp3_files_of_two_rates_keep_their_pitch(ffmpeg, wav, tmp_path, speech):
     for rate in (16000, 44100):
         ffmpeg("-i", wav, "-ar", rate, "-f", "mp2", "-c:a", "libmp3lame", tmp_path / f"{rate}")

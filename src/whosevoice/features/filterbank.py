@@ -35,35 +35,37 @@ def bins_between(low_hz: float, high_hz: float) -> slice:
 
 @cache
 def _triangles() -> Floats:
-    """[n_fft / 2 + 1, n_bins]"""
+    """[n_fft / 2 + 1, n_bins], for the powers of a transform that was divided by its length."""
     mels = mel(np.fft.rfftfreq(_N_FFT, 1 / RATE))[:, None]
     distances = np.abs(mels - _MEL_EDGES[1:-1]) / (_MEL_EDGES[1] - _MEL_EDGES[0])
-    return np.maximum(1 - distances, 0).astype(np.float32)
+    return (_N_FFT**2 * np.maximum(1 - distances, 0)).astype(np.float32)
 
 
 @cache
 def _taper(window: Window) -> Floats:
-    return (np.hanning(_LENGTH) ** 0.85 if window == "povey" else np.hamming(_LENGTH)).astype(np.float32)
+    taper = np.hanning(_LENGTH) ** 0.85 if window == "povey" else np.hamming(_LENGTH)
+    return np.pad(taper, (0, _N_FFT - _LENGTH)).astype(np.float32)
 
 
 def energies(samples: Floats, window: Window = "povey") -> Floats:
     """Mel energies [n_frames, 80] of 16 kHz samples: 25 ms every 10 ms, whole frames only, no logarithm."""
     if len(samples) < _LENGTH:
         return np.empty((0, N_BINS), np.float32)
-    emphasised = samples - np.float32(_PRE_EMPHASIS) * np.roll(samples, 1)
-    frames = sliding_window_view(emphasised, _LENGTH)[::HOP]
+    emphasised = np.zeros(len(samples) + _N_FFT - _LENGTH, np.float32)
+    emphasised[1 : len(samples)] = samples[1:] - np.float32(_PRE_EMPHASIS) * samples[:-1]
+    frames = sliding_window_view(emphasised, _N_FFT)[::HOP]
     plain = sliding_window_view(samples, _LENGTH)[::HOP]
+    offsets = (1 - _PRE_EMPHASIS) / _LENGTH * np.einsum("ij->i", plain)
+    # Kaldi emphasises each frame on its own, so a frame's first sample has itself for a predecessor.
+    firsts = (1 - _PRE_EMPHASIS) * plain[:, 0] - offsets
     result = np.empty((len(frames), N_BINS), np.float32)
-    padded = np.zeros((min(len(frames), _FRAMES_AT_ONCE), _N_FFT), np.float32)
     for start in range(0, len(frames), _FRAMES_AT_ONCE):
         rows = slice(start, start + _FRAMES_AT_ONCE)
-        batch = padded[: len(frames[rows])]
-        batch[:, :_LENGTH] = frames[rows]
-        # Kaldi emphasises each frame on its own, so a frame's first sample has itself for a predecessor.
-        batch[:, 0] = (1 - _PRE_EMPHASIS) * plain[rows, 0]
-        batch[:, :_LENGTH] -= (1 - _PRE_EMPHASIS) * plain[rows].mean(axis=1, keepdims=True)
-        batch[:, :_LENGTH] *= _taper(window)
-        result[rows] = np.square(np.abs(np.fft.rfft(batch))) @ _triangles()
+        batch = np.subtract(frames[rows], offsets[rows, None], dtype=np.float32)
+        batch[:, 0] = firsts[rows]
+        batch *= _taper(window)
+        # With its default norm, NumPy transforms in double precision, which takes three times as long.
+        result[rows] = np.square(np.abs(np.fft.rfft(batch, norm="forward"))) @ _triangles()
     return result
 
 

@@ -1,8 +1,10 @@
 """Audio and video files to blocks of samples."""
 
+import io
 import logging
+import wave
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO
@@ -39,6 +41,7 @@ _SIGNATURES = (
 )
 # By default FFmpeg searches a WAV's samples for a disguised codec, and hands them over in tiny packets.
 _WAV_OPTIONS = {"max_probe_packets": "1", "max_size": "16384"}
+_WAV_HEADER_BYTES = 8192
 _AMR_CODECS = ("amrnb", "amrwb")
 _AMR_PAUSE_BYTES = 7  # silence descriptors and empty frames are no longer than this
 _BLOCK_SAMPLES = 1 << 16
@@ -64,6 +67,8 @@ def open_audio(opener: Callable[[], BinaryIO], head: bytes, file: str) -> Audio:
     """The first sound track of a file that begins with `head`."""
     if head.startswith(b"RIFX"):  # FFmpeg reads big-endian WAV as noise
         audio = _open_with_libsndfile(opener, file)
+    elif head.startswith(b"RIFF") and (plain := _open_plain_wav(opener)):
+        audio = plain
     else:
         raw = None if has_header(head) else _RAW_FORMATS.get(PurePath(file).suffix.lower())
         audio = _open_with_ffmpeg(opener, file, raw, _WAV_OPTIONS if head[8:12] == b"WAVE" else {})
@@ -82,6 +87,26 @@ def check_finite(block: Floats, file: str) -> Floats:
     if not np.abs(block).max(initial=0) < 1e10:
         raise FileError(file, "it holds samples that are infinite or not numbers")
     return block
+
+
+def _open_plain_wav(opener: Callable[[], BinaryIO]) -> Audio | None:
+    """16-bit samples that end with the file. FFmpeg takes longer to hand those over than `compact` to hear them."""
+    with opener() as binary, suppress(wave.Error, EOFError, RuntimeError):  # FFmpeg judges all the rest
+        header = io.BytesIO(binary.read(_WAV_HEADER_BYTES))
+        sound = wave.Wave_read(header)
+        n_channels, start, end = sound.getnchannels(), header.tell(), binary.seek(0, io.SEEK_END)
+        if sound.getsampwidth() != 2 or start + 2 * n_channels * sound.getnframes() != end:
+            return None
+
+        def read() -> Iterator[Floats]:
+            with opener() as binary:
+                binary.seek(start)
+                while n_rows := len(content := binary.read(2 * n_channels * _BLOCK_SAMPLES)) // (2 * n_channels):
+                    rows = np.frombuffer(content, "<i2", n_rows * n_channels).reshape(n_rows, n_channels)
+                    yield rows.T * np.float32(2**-15)
+
+        return Audio(sound.getframerate(), n_channels, read)
+    return None
 
 
 def _open_with_libsndfile(opener: Callable[[], BinaryIO], file: str) -> Audio:

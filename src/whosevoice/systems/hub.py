@@ -43,8 +43,12 @@ def fetch(model: HubFile) -> Path:
     folder = os.environ.get("WHOSEVOICE_MODELS")
     if folder and model.local_name and (local := Path(folder, model.local_name).expanduser()).is_file():
         return local
-    import huggingface_hub
+    import huggingface_hub.constants
 
+    if model.revision:  # the cache's documented layout saves importing the client, which takes 0.1 s
+        stored = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{model.repository.replace('/', '--')}")
+        if os.path.isfile(pinned := stored / "snapshots" / model.revision / model.file):  # noqa: PTH113
+            return pinned
     try:
         cached = huggingface_hub.try_to_load_from_cache(model.repository, model.file, revision=model.revision)
         if isinstance(cached, str):
