@@ -1,11 +1,14 @@
-"""Work spread over cores, with results in order."""
+"""Work spread over threads."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
+from itertools import islice
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from whosevoice.errors import Error
@@ -30,13 +33,35 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+class _SharedLimit:
+    """The limit holds for the whole process, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_callers, self._limit = threading.RLock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_callers:
+                self._limit.enter_context(_thread_pools().limit(limits=1))
+            self._n_callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._n_callers -= 1
+            if not self._n_callers:
+                self._limit.close()
+
+
+_one_thread = _SharedLimit()
+
+
 def one_thread_each() -> AbstractContextManager[object]:
     """Stops NumPy's linear algebra from starting threads of its own beside ours."""
-    return _thread_pools().limit(limits=1)
+    return _one_thread
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], jobs: int | None) -> Iterator[R]:
-    """Lazy, and only a few items ahead. Threads suffice, as decoders, NumPy and networks release the GIL."""
+    """Lazy, and only a few items ahead. Decoders, NumPy and networks release the GIL for most of their work."""
     n_cores = count_cores(jobs)
     with one_thread_each():
         if n_cores == 1:
@@ -53,3 +78,32 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], jobs: int | None
                 yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def as_finished(
+    pool: Executor, function: Callable[[T], R], items: Iterable[T], n_ahead: int
+) -> Iterator[list[tuple[T, R]]]:
+    """Yields whatever has finished since the last time, so that one long item holds up no other."""
+    waiting, running = iter(items), dict[Future[R], T]()
+    finished: SimpleQueue[Future[R]] = SimpleQueue()
+
+    def top_up() -> None:
+        for item in islice(waiting, n_ahead - len(running)):
+            running[future := pool.submit(function, item)] = item
+            future.add_done_callback(finished.put)
+
+    top_up()
+    while running:
+        futures = [finished.get() for _ in range(finished.qsize() or 1)]
+        done = [(running.pop(future), future) for future in futures]
+        top_up()
+        yield [(item, future.result()) for item, future in done if not future.exception()]
+        for future in futures:
+            future.result()
+
+
+def share(pool: Executor, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For one of the pool's own threads: it does each item itself, unless an idle thread has taken it."""
+    futures = [pool.submit(function, item) for item in items]
+    own = {future: function(item) for future, item in zip(futures, items, strict=True) if future.cancel()}
+    return [own[future] if future in own else future.result() for future in futures]

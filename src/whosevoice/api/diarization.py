@@ -2,33 +2,33 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, TypeAlias, Unpack
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, Unpack
 
 from whosevoice.api import inputs, turn_files
+from whosevoice.api.batches import Batch
 from whosevoice.api.inputs import Pick, or_failure, raising
+from whosevoice.api.jobs import HeardTrack, HeardTurns, TurnsJob, microphones
 from whosevoice.api.lists import PathLike
 from whosevoice.api.matching import Matcher
 from whosevoice.api.results import Failure, Identification
+from whosevoice.api.resuming import journal_at, resumed, settings_of
 from whosevoice.api.voices import Voices
+from whosevoice.archive.tasks import Task
 from whosevoice.diarization import names, runs
-from whosevoice.diarization.neural import diarize_neural
 from whosevoice.diarization.results import Diarization, Participant, Turn
-from whosevoice.diarization.sharing import diarize_all
-from whosevoice.diarization.tracks import Findings, Track, of_file
-from whosevoice.errors import Error
-from whosevoice.media.excerpts import Span, excerpt
-from whosevoice.media.recording import Recording
-from whosevoice.media.sources import Source, name_of
-from whosevoice.parallel import ordered_map
-from whosevoice.progress import Progress, counted, ignore_progress
+from whosevoice.diarization.tracks import Track
+from whosevoice.errors import Error, FileError
+from whosevoice.media.excerpts import Span
+from whosevoice.media.sources import STANDARD_INPUT, Source, is_pipe, name_of, open_content
+from whosevoice.parallel import count_cores
+from whosevoice.progress import Progress, ignore_progress
 from whosevoice.scoring.decisions import FALSE_ACCEPT, check_rate
 
 MAX_SPEAKERS = 100
-
-_NAMING_SECONDS = 30
 
 log = logging.getLogger("whosevoice")
 
@@ -48,6 +48,8 @@ class DiarizeOptions(inputs.PickOptions, total=False):
     extract: PathLike | None
     output: PathLike | None
     formats: Iterable[str] | None
+    resume: PathLike | None
+    cluster: str | None
     jobs: int | None
     progress: Progress
 
@@ -73,6 +75,8 @@ def diarize_each(
     extract: PathLike | None = None,
     output: PathLike | None = None,
     formats: Iterable[str] | None = None,
+    resume: PathLike | None = None,
+    cluster: str | None = None,
     jobs: int | None = None,
     progress: Progress = ignore_progress,
     **pick: Unpack[inputs.PickOptions],
@@ -81,66 +85,93 @@ def diarize_each(
 
     `speakers` is the number of people in each file; without it `neural` counts them and `pitch` assumes two.
     The folder `rttm` gets STEM.rttm, `extract` gets STEM/SPEAKER.wav, and `output` gets each of `formats`.
+    `resume` and `cluster` are as for `Voices.identify_each`.
     """
     if method not in ("neural", "pitch"):
         raise Error(f"{method}: no such method; choose neural or pitch")
     if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
         raise Error(f"the number of speakers must be from 1 to {MAX_SPEAKERS}, not {speakers}")
     check_rate(false_accept)
-    picked, expanded = Pick(**pick), inputs.expand(files)
+    files, formats = list(files), [formats] if isinstance(formats, str) else list(formats or ())
+    if resume is not None and extract is not None:
+        _check_outside(extract, files)
+    picked, expanded = Pick(**pick), inputs.expand(files, but=[resume])
     writer = turn_files.Writer(expanded, rttm, extract, output, formats)
     is_batch = len(expanded) > 1
 
     with Voices(gallery, system, jobs=jobs, progress=progress) as voices:
-        matcher = voices.matcher if name_talkers and voices.speakers() else None
+        matcher = voices.matcher if name_talkers and not voices.is_empty else None
         if matcher:
             matcher.recogniser.warn_if_uncalibrated()
-        find: Callable[[Sequence[Recording]], list[Findings]] = partial(_by_pitch, n_speakers=speakers)
-        if method == "neural":
-            within = (1, ignore_progress) if is_batch else (jobs, progress)
-            one = partial(diarize_neural, voices.matcher.recogniser, jobs=within[0], progress=within[1])
-            find = partial(diarize_all, diarize=one, n_speakers=speakers)
+        recogniser = voices.matcher.recogniser if matcher or method == "neural" else None
+        job = TurnsJob(recogniser, picked.from_anywhere() if cluster else picked, method, speakers, bool(matcher))
+        if not (is_batch or cluster):
+            job = replace(job, jobs=jobs, progress=progress)
 
-        def work(item: tuple[Source, str]) -> Diarization:
-            found = find(inputs.load_usable(item[0], picked))
-            tracks = of_file(found)
-            if not tracks:
-                log.warning("%s: no speech found", name_of(item[0]))
-            named = _name(tracks, matcher, false_accept)
-            offset = picked.span[0] if picked.span else 0
-            result = _describe(name_of(item[0]), named, offset, max(each.seconds for each in found), method)
-            return writer.write(result, tracks, item[1])
+        def conclude(task: Task, heard: HeardTurns) -> list[Diarization]:
+            if not heard.tracks:
+                log.warning("%s: no speech found", task.file)
+            named = _name(task.file, heard.tracks, matcher, false_accept)
+            result = _describe(task.file, named, picked.span[0] if picked.span else 0, heard.seconds, method)
+            tracks = _with_sound(heard.tracks, task, picked) if extract is not None else []
+            return [writer.write(result, tracks, task.stem)]
 
-        items = [
-            each if isinstance(each, Failure) else (each, stem)
-            for each, stem in zip(expanded, writer.stems, strict=True)
-        ]
-        results = ordered_map(or_failure(work), items, jobs if is_batch else 1)
-        yield from counted(results, len(items), "Diarizing", progress) if is_batch else results
+        def settings() -> dict[str, object]:
+            folders = [each and Path(each).resolve() for each in (rttm, extract, output)]
+            options = {"speakers": speakers, "method": method, "false_accept": false_accept, "formats": formats}
+            people = matcher.digest() if matcher else None
+            return settings_of("diarize", recogniser, people, picked, folders=folders, **options)
+
+        as_task = or_failure(partial(_as_task, is_read_twice=extract is not None))
+        pairs = zip(expanded, writer.stems, strict=True)
+        items = [as_task(each if isinstance(each, Failure) else (each, stem)) for each, stem in pairs]
+        batch = Batch(job, conclude, count_cores(jobs), cluster)
+        report = partial(progress if is_batch else ignore_progress, "Diarizing")
+        with journal_at(resume, settings) as journal:
+            yield from resumed(batch, items, journal, _from_json, report)
 
 
-def _by_pitch(recordings: Sequence[Recording], n_speakers: int | None) -> list[Findings]:
-    """It cannot count, so unless told it expects two people in the file, or one in each of its sources."""
-    from whosevoice.diarization.by_pitch import diarize_by_pitch  # loads Numba
+def _check_outside(extract: PathLike, files: Sequence[Source]) -> None:
+    target = Path(extract).resolve()
+    for file in files:
+        if isinstance(file, str | os.PathLike) and os.path.isdir(file) and target.is_relative_to(Path(file).resolve()):  # noqa: PTH112
+            cause = f"it lies in {os.fspath(file)}, so a resumed run would take the extracted speech for recordings"
+            raise FileError(extract, f"{cause}; extract to a folder outside it")
 
-    return diarize_all(recordings, lambda each, count: diarize_by_pitch(each, count or 1), n_speakers or 2)
+
+def _as_task(item: tuple[Source, str], is_read_twice: bool) -> Task:
+    source, stem = item
+    if is_read_twice and ((name := name_of(source)) == STANDARD_INPUT or is_pipe(name)):
+        return Task.of(open_content(name), stem)
+    return Task.of(source, stem)
+
+
+def _with_sound(tracks: Sequence[HeardTrack], task: Task, pick: Pick) -> list[Track]:
+    """The file is opened again, since another process may have heard it."""
+    sounds = microphones(inputs.load_usable(task.source, pick))
+    return [Track(each.label, each.spans, each.clean, sounds[each.microphone]) for each in tracks]
+
+
+def _from_json(fields: dict[str, Any], file: str) -> Diarization:
+    turns = tuple(Turn(**each | {"file": file}) for each in fields["turns"])
+    talkers = tuple(Participant(**each | {"clean": tuple(map(tuple, each["clean"]))}) for each in fields["talkers"])
+    return replace(Diarization(**fields), file=file, turns=turns, talkers=talkers)
 
 
 @dataclass(frozen=True)
 class _Named:
-    track: Track
+    track: HeardTrack
     speaker: str
     llr: float | None
 
 
-def _name(tracks: list[Track], matcher: Matcher | None, false_accept: float) -> list[_Named]:
+def _name(file: str, tracks: list[HeardTrack], matcher: Matcher | None, false_accept: float) -> list[_Named]:
     """Of two people in one conversation who both resemble an enrolled voice, only the likelier gets the name."""
-    best: dict[tuple[object, str], tuple[Identification, Track]] = {}
+    best: dict[tuple[object, str], tuple[Identification, HeardTrack]] = {}
     for track in tracks if matcher else ():
-        assert matcher
-        recording, stream = track.recording, track.recording.stream
-        evidence = matcher.recogniser.extract(excerpt(recording, runs.longest(track.clean, _NAMING_SECONDS)))
-        answer = matcher.identify(recording.file, recording.channel, stream, evidence, false_accept)
+        assert matcher and track.evidence
+        stream = track.stream
+        answer = matcher.identify(file, track.channel, stream, track.evidence, false_accept)
         if answer.speaker is not None:
             key = (stream and (stream.call_id or frozenset((stream.source, stream.destination))), answer.speaker)
             if key not in best or (answer.llr or 0) > (best[key][0].llr or 0):
@@ -160,8 +191,8 @@ def _describe(file: str, named: list[_Named], offset: float, seconds: float, met
 
     turns, talkers = [], []
     for each in named:
-        track, recording = each.track, each.track.recording
-        place = recording.channel, recording.stream.ssrc if recording.stream else None
+        track = each.track
+        place = track.channel, track.stream.ssrc if track.stream else None
         turns += [Turn(file, *span, each.speaker, track.label, *place) for span in in_file(track.spans)]
         spoken = runs.seconds_in(track.spans)
         talkers.append(Participant(each.speaker, track.label, each.llr, spoken, in_file(track.clean), *place))

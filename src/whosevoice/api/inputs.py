@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from whosevoice.api.results import Failure
@@ -42,6 +43,10 @@ class Pick:
         if self.turns and (self.span or not self.talker):
             raise Error("--turns needs --talker to pick one of its labels, and cannot go with --span")
 
+    def from_anywhere(self) -> "Pick":
+        """For a process that has another working folder."""
+        return replace(self, turns=self.turns and os.fspath(Path(self.turns).absolute()))
+
 
 class PickOptions(TypedDict, total=False):
     """The fields of `Pick`, as keyword arguments."""
@@ -63,16 +68,22 @@ class Heard:
     evidence: Evidence
 
 
-def expand(given: Iterable[Source]) -> list[Source | Failure]:
-    """Folders are replaced by the files under them."""
+def expand(given: Iterable[Source], but: Iterable[str | os.PathLike[str] | None] = ()) -> list[Source | Failure]:
+    """Folders are replaced by the files under them, `but` for those that the batch itself keeps there."""
     expanded: list[Source | Failure] = []
+    own = [os.path.realpath(path) for path in but if path]
+    endings = tuple(Path(path).name for path in own)
+
+    def is_input(file: str) -> bool:
+        return not (file.endswith(endings) and os.path.realpath(file) in own)
+
     for source in given:
         if isinstance(source, tuple | bytes) or not os.path.isdir(source):  # noqa: PTH112 (never raises)
             expanded.append(source)
             continue
         try:
             empty = Failure(os.fspath(source), "the folder holds no recordings")
-            expanded += list(sources.files_in(source)) or [empty]
+            expanded += [file for file in sources.files_in(source) if is_input(file)] or [empty]
         except FileError as error:
             expanded.append(Failure(error.file, error.cause))
     return expanded
@@ -188,7 +199,7 @@ def or_failure(function: Callable[[T], R]) -> Callable[[T | Failure], R | Failur
     return attempt
 
 
-def as_list(result: list[R] | Failure) -> list[R | Failure]:
+def as_list(result: Sequence[R] | Failure) -> list[R | Failure]:
     return [result] if isinstance(result, Failure) else [*result]
 
 

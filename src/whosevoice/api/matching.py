@@ -4,18 +4,17 @@ import logging
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
-import numpy as np
-
+from whosevoice.api.enrolled import Enrolled
 from whosevoice.api.results import Candidate, Identification, Verdict
+from whosevoice.archive.screening import Scored, score_all
 from whosevoice.errors import GalleryError
 from whosevoice.gallery import recordings, speakers
 from whosevoice.gallery.database import Database
 from whosevoice.media.recording import Stream
 from whosevoice.parallel import ordered_map
 from whosevoice.progress import Progress, counted
-from whosevoice.systems.recogniser import Recogniser, Voiceprints
+from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Evidence, main_band
 
 N_CANDIDATES = 5
@@ -25,34 +24,40 @@ _CACHED_AT_ONCE = 200
 log = logging.getLogger("whosevoice")
 
 
-@dataclass(frozen=True)
-class _Enrolled:
-    revision: object
-    evidence: dict[str, list[Evidence]]
-    names: list[str]
-    voiceprints: Voiceprints
-
-
 class Matcher:
-    """Keeps a gallery's voiceprints in memory, and rebuilds them when any process changes it."""
+    """Keeps a gallery's voiceprints in memory, and brings them up to date when any process changes it."""
 
     def __init__(
         self, database: Database, recogniser: Recogniser, fingerprint: str, jobs: int | None, progress: Progress
     ) -> None:
         self.recogniser, self.fingerprint = recogniser, fingerprint
         self._database, self._jobs, self._progress = database, jobs, progress
-        self._enrolled: _Enrolled | None = None
+        self._enrolled: Enrolled | None = None
+        self._census: recordings.Census | None = None
+        self._revision: object = None
         self._lock = threading.Lock()
 
-    def enrolled(self) -> _Enrolled:
+    def enrolled(self) -> Enrolled:
         with self._lock:
             revision = recordings.revision(self._database)
-            if self._enrolled is None or self._enrolled.revision != revision:
-                if not (evidence := self._evidence_by_speaker()):
+            if self._enrolled is None or self._revision != revision:
+                entries, census = recordings.entries_since(self._database, self.fingerprint, self._census)
+                evidence = self._by_speaker(entries)
+                if self._enrolled and len(entries) < census.n_recordings:
+                    self._enrolled = self._enrolled.joined_by(evidence)
+                elif evidence:
+                    self._enrolled = Enrolled(self.recogniser, evidence)
+                else:
                     raise GalleryError(f"{self._database.path}: nobody is enrolled; start with `whosevoice enroll`")
-                voiceprints = self.recogniser.voiceprints(list(evidence.values()))
-                self._enrolled = _Enrolled(revision, evidence, list(evidence), voiceprints)
+                self._revision, self._census = revision, census
+                if unheard := {entry.speaker for entry in entries if entry.speaker not in self._enrolled.evidence}:
+                    names = ", ".join(sorted(unheard))
+                    log.warning("%s finds too little speech to name %s", self.recogniser.name, names)
             return self._enrolled
+
+    def digest(self) -> str:
+        """Changes when anyone is enrolled, renamed or removed."""
+        return recordings.digest(self._database)
 
     def identify(
         self, file: str, channel: int | None, stream: Stream | None, evidence: Evidence, false_accept: float
@@ -67,14 +72,13 @@ class Matcher:
                 **common, band=None, decision="too-little-speech", speaker=None, llr=None, candidates=()
             )
         enrolled = self.enrolled()
-        z, scores = self.recogniser.assess_one(enrolled.voiceprints, evidence)
-        nearest = np.argpartition(-scores, min(N_CANDIDATES, len(scores)) - 1)[:N_CANDIDATES]
-        best = sorted(nearest.tolist(), key=lambda index: (-scores[index], index))
-        calibration = self.recogniser.calibration
+        scored, calibration = enrolled.nearest(evidence, N_CANDIDATES), self.recogniser.calibration
+        best = scored.ranking()[:N_CANDIDATES]
         candidates = tuple(
-            Candidate(enrolled.names[index], round(float(scores[index]), 3) if calibration else None) for index in best
+            Candidate(enrolled.names[scored.places[at]], round(float(scored.llrs[at]), 3) if calibration else None)
+            for at in best
         )
-        named = calibration and calibration.tail.names(z, scores, best[0], false_accept)
+        named = calibration and scored.is_named(self.recogniser, best[0], false_accept)
         return Identification(
             **common,
             band=evidence.band,
@@ -82,9 +86,10 @@ class Matcher:
             speaker=candidates[0].speaker if named else None,
             llr=candidates[0].llr,
             candidates=candidates,
+            contributions=_contributions(self.recogniser, scored, evidence, best[0]) if calibration else None,
         )
 
-    def check_enrolled(self, name: str) -> _Enrolled:
+    def check_enrolled(self, name: str) -> Enrolled:
         enrolled = self.enrolled()
         if speakers.clean_name(name) not in enrolled.evidence:
             raise speakers.not_enrolled(self._database, name)
@@ -92,19 +97,15 @@ class Matcher:
 
     def verify(self, name: str, evidence: Evidence, false_accept: float) -> Verdict:
         enrolled, name = self.check_enrolled(name), speakers.clean_name(name)
-        among = (enrolled.voiceprints, enrolled.names.index(name))
-        return verdict(self.recogniser, enrolled.evidence[name], evidence, false_accept, among)
+        return verdict(self.recogniser, enrolled.evidence[name], evidence, false_accept, (enrolled, name))
 
-    def _evidence_by_speaker(self) -> dict[str, list[Evidence]]:
-        entries = recordings.entries(self._database, self.fingerprint)
+    def _by_speaker(self, entries: Sequence[recordings.Entry]) -> dict[str, list[Evidence]]:
         heard = self._hear([entry.recording for entry in entries if entry.evidence is None])
         by_speaker: dict[str, list[Evidence]] = {}
         for entry in entries:
             evidence = entry.evidence or heard[entry.recording]
             if evidence.is_enough:
                 by_speaker.setdefault(entry.speaker, []).append(evidence)
-        if unheard := {entry.speaker for entry in entries} - by_speaker.keys():
-            log.warning("%s finds too little speech to name %s", self.recogniser.name, ", ".join(sorted(unheard)))
         return by_speaker
 
     def _hear(self, missing: Sequence[int]) -> dict[int, Evidence]:
@@ -130,16 +131,24 @@ def verdict(
     claimed: Sequence[Evidence],
     probe: Evidence,
     false_accept: float,
-    among: tuple[Voiceprints, int] | None = None,
+    among: tuple[Enrolled, str] | None = None,
 ) -> Verdict:
-    """`among` is a gallery's voiceprints and the claimed voice's place in them."""
+    """`among` is a gallery's people and the claimed voice's name among them."""
     seconds = (round(sum(each.speech_seconds for each in claimed), 2), probe.speech_seconds)
     bands = (main_band(claimed) if claimed[0].is_enough else None, probe.band if probe.is_enough else None)
     if None in bands:
         return Verdict("too-little-speech", None, recogniser.name, seconds, bands)
     if recogniser.calibration is None:
         return Verdict(None, None, recogniser.name, seconds, bands)
-    voiceprints, index = among or (recogniser.voiceprints([claimed]), 0)
-    z, llrs = recogniser.assess_one(voiceprints, probe)
-    decision = recogniser.calibration.tail.decide(z, llrs, index, false_accept)
-    return Verdict(decision, round(float(llrs[index]), 3), recogniser.name, seconds, bands)
+    if among:
+        scored, index = among[0].claimed(probe, among[1])
+    else:
+        scored, index = score_all(recogniser, recogniser.voiceprints([claimed]), probe), 0
+    decision = recogniser.calibration.tail.decide(*scored.amid_crowd(index), false_accept)
+    llr = round(float(scored.llrs[index]), 3)
+    return Verdict(decision, llr, recogniser.name, seconds, bands, _contributions(recogniser, scored, probe, index))
+
+
+def _contributions(recogniser: Recogniser, scored: Scored, probe: Evidence, index: int) -> dict[str, float] | None:
+    shares = recogniser.contributions(scored.voiceprints, probe, index)
+    return shares and {part: round(float(share), 3) for part, share in shares.items()}

@@ -1,8 +1,8 @@
 """What the calls return. The fields are those of the command's JSON lines."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Identification:
 
     `llr` is that of the best candidate, named or not. `spans` are the seconds in which `talker` talks, from
     `start` to `end`, and `talkers` counts the people in their channel or stream.
-    The fields from `source` on describe an RTP stream.
+    The fields from `source` to `unusable` describe an RTP stream.
+    `contributions` is each part's share of `llr`, for a system that fuses several.
     """
 
     file: str
@@ -65,6 +66,13 @@ class Identification:
     from_: str | None = None
     to: str | None = None
     unusable: str | None = None
+    contributions: Mapping[str, float] | None = field(default=None, hash=False)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any], file: str) -> Self:
+        """From the fields of `dataclasses.asdict`, for a file that may now be called otherwise."""
+        candidates = tuple(Candidate(**each) for each in fields["candidates"])
+        return replace(cls(**fields), file=file, candidates=candidates, spans=tuple(map(tuple, fields["spans"])))
 
     def during(self, spans: Sequence[tuple[float, float]]) -> Self:
         return replace(self, start=spans[0][0], end=spans[-1][1], spans=tuple(spans)) if spans else self
@@ -72,13 +80,17 @@ class Identification:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The answer to one claim. The pairs describe the first (or enrolled) side, then the second."""
+    """The answer to one claim. The pairs describe the first (or enrolled) side, then the second.
+
+    `contributions` is each part's share of `llr`, for a system that fuses several.
+    """
 
     decision: Literal["same", "different", "inconclusive", "too-little-speech"] | None
     llr: float | None
     system: str
     speech_seconds: tuple[float, float]
     bands: tuple[str | None, str | None]
+    contributions: Mapping[str, float] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,26 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from itertools import groupby
-from typing import Unpack
+from typing import Any, Unpack
 
 from whosevoice.api import inputs, lists
+from whosevoice.api.batches import Batch
 from whosevoice.api.gallery import Gallery
 from whosevoice.api.inputs import Pick, PickOptions, or_failure, raising
+from whosevoice.api.jobs import HeardTalkers, TalkersJob
 from whosevoice.api.matching import Matcher
 from whosevoice.api.results import Enrolment, Failure, Identification, Verdict
+from whosevoice.api.resuming import journal_at, resumed, settings_of
+from whosevoice.archive.journal import Journal
+from whosevoice.archive.tasks import Task
 from whosevoice.errors import FileError
 from whosevoice.gallery import recordings
 from whosevoice.gallery.sound import Packed
 from whosevoice.gallery.speakers import clean_name
 from whosevoice.gallery.tie import Tie, get_tie, tied_to_another
 from whosevoice.media import sources, voip
-from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Content, Source
 from whosevoice.parallel import count_cores, ordered_map
 from whosevoice.progress import Progress, counted, ignore_progress
@@ -30,7 +34,10 @@ from whosevoice.types import NOTHING_HEARD, Evidence
 
 
 class Voices(Gallery):
-    """What `whosevoice.open` returns. Calls that end in `_each` yield a `Failure` for a bad file and go on."""
+    """What `whosevoice.open` returns. Calls that end in `_each` yield a `Failure` for a bad file and go on.
+
+    Any number of threads may share one.
+    """
 
     def __init__(
         self,
@@ -45,9 +52,20 @@ class Voices(Gallery):
         super().__init__(path)
         self._system, self._voiceprint_only = system, voiceprint_only
         self._jobs, self._progress = count_cores(jobs), progress
+        self._matcher: Matcher | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def matcher(self) -> Matcher:
+        with self._lock:
+            self._matcher = self._matcher or self._load_matcher()
+            return self._matcher
+
+    @property
+    def is_empty(self) -> bool:
+        return recordings.is_empty(self._database)
+
+    def _load_matcher(self) -> Matcher:
         tie, name = get_tie(self._database), registry.chosen_name(self._system)
         if tie and name in (None, tie.name):
             recogniser, fingerprint = registry.from_files(tie.files(), tie.name), tie.fingerprint
@@ -97,23 +115,47 @@ class Voices(Gallery):
             yield Enrolment(name, packed.file, evidence.speech_seconds, added)
 
     def identify(
-        self, *files: Source, false_accept: float = FALSE_ACCEPT, **pick: Unpack[PickOptions]
+        self,
+        *files: Source,
+        false_accept: float = FALSE_ACCEPT,
+        resume: lists.PathLike | None = None,
+        cluster: str | None = None,
+        **pick: Unpack[PickOptions],
     ) -> list[Identification]:
         """An answer for each voice in each file. At most `false_accept` of strangers are given a name."""
-        return list(raising(self.identify_each(files, false_accept=false_accept, **pick)))
+        return list(
+            raising(self.identify_each(files, false_accept=false_accept, resume=resume, cluster=cluster, **pick))
+        )
 
     def identify_each(
-        self, files: Iterable[Source], *, false_accept: float = FALSE_ACCEPT, **pick: Unpack[PickOptions]
+        self,
+        files: Iterable[Source],
+        *,
+        false_accept: float = FALSE_ACCEPT,
+        resume: lists.PathLike | None = None,
+        cluster: str | None = None,
+        **pick: Unpack[PickOptions],
     ) -> Iterator[Identification | Failure]:
-        """A capture that comes through a pipe is answered as its calls proceed, as by `listen`."""
+        """A capture that comes through a pipe is answered as its calls proceed, as by `listen`.
+
+        The file `resume` keeps each file's results, and a later run gives them again without the work.
+        `cluster` is the address of a Dask scheduler, whose workers then hear the files.
+        """
         self._prepare_to_decide(false_accept)
-        picked = Pick(**pick)
-        for are_pipes, group in groupby(inputs.expand(files), _is_pipe):
-            if are_pipes:
-                for pipe in group:
-                    yield from self._identify_pipe(str(pipe), picked, false_accept)
-            else:
-                yield from self._identify_files(list(group), picked, false_accept)
+        picked, matcher = Pick(**pick), self.matcher
+        job = TalkersJob(matcher.recogniser, picked.from_anywhere() if cluster else picked)
+        batch = Batch(job, partial(self._answers, false_accept), self._jobs, cluster)
+
+        def settings() -> dict[str, object]:
+            return settings_of("identify", matcher.recogniser, matcher.digest(), picked, false_accept=false_accept)
+
+        with journal_at(resume, settings) as journal:
+            for are_pipes, group in groupby(inputs.expand(files, but=[resume]), _is_pipe):
+                if are_pipes:
+                    for pipe in group:
+                        yield from self._identify_pipe(str(pipe), batch, picked, false_accept)
+                else:
+                    yield from self._identify_files(group, batch, journal)
 
     def verify(
         self, name: str, file: Source, *, false_accept: float = FALSE_ACCEPT, **pick: Unpack[PickOptions]
@@ -147,36 +189,22 @@ class Voices(Gallery):
         self.matcher.enrolled()
         self.matcher.recogniser.warn_if_uncalibrated()
 
+    def _answers(self, false_accept: float, task: Task, heard: HeardTalkers) -> list[Identification]:
+        identify = partial(self.matcher.identify, task.file, heard.channel, heard.stream, false_accept=false_accept)
+        return [
+            replace(identify(each.evidence), talker=each.label, talkers=len(heard.talkers)).during(each.spans)
+            for each in heard.talkers
+        ] or [identify(NOTHING_HEARD)]
+
     def _identify_files(
-        self, files: list[Source | Content | Failure], pick: Pick, false_accept: float
+        self, files: Iterable[Source | Content | Failure], batch: Batch[Any, Identification], journal: Journal | None
     ) -> Iterator[Identification | Failure]:
-        matcher = self.matcher
+        items = [file if isinstance(file, Failure) else Task.of(file) for file in files]
+        return resumed(batch, items, journal, Identification.from_json, partial(self._progress, "Listening"))
 
-        def load(file: Source | Content) -> list[Recording]:
-            return inputs.load(file, pick, matcher.recogniser)
-
-        def answer(recording: Recording) -> list[Identification]:
-            place = (recording.file, recording.channel, recording.stream)
-            if recording.stream and recording.stream.unusable:
-                return [matcher.identify(*place, NOTHING_HEARD, false_accept)]
-            talkers = inputs.talkers_in(matcher.recogniser, recording, pick)
-            answers = (matcher.identify(*place, each.evidence, false_accept) for each in talkers)
-            return [
-                replace(found, talker=each.label, talkers=len(talkers)).during(each.spans)
-                for found, each in zip(answers, talkers, strict=True)
-            ]
-
-        # The streams of one capture are spread over the cores too, so a file is done when its last one is.
-        def voices() -> Iterator[tuple[int, Recording | Failure]]:
-            for index, loaded in enumerate(ordered_map(or_failure(load), files, self._jobs)):
-                yield from ((index, each) for each in inputs.as_list(loaded))
-
-        self._progress("Listening", 0, len(files))
-        for index, answers in ordered_map(lambda item: (item[0], or_failure(answer)(item[1])), voices(), self._jobs):
-            self._progress("Listening", index, len(files))
-            yield from inputs.as_list(answers)
-
-    def _identify_pipe(self, file: str, pick: Pick, false_accept: float) -> Iterator[Identification | Failure]:
+    def _identify_pipe(
+        self, file: str, batch: Batch[Any, Identification], pick: Pick, false_accept: float
+    ) -> Iterator[Identification | Failure]:
         try:
             with sources.reading(file) as pipe:
                 if voip.is_capture(pipe.peek(sources.HEAD_BYTES)) and replace(pick, payload_types=None) == Pick():
@@ -189,7 +217,7 @@ class Voices(Gallery):
         except FileError as error:
             yield Failure(error.file, error.cause)
         else:
-            yield from self._identify_files([content], pick, false_accept)
+            yield from self._identify_files([content], replace(batch, cluster=None), None)
 
 
 open = Voices

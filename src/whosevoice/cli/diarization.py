@@ -9,6 +9,7 @@ from typer import Option
 import whosevoice
 from whosevoice.cli import options
 from whosevoice.cli.output import present, present_table, progress_bar, say, write_json
+from whosevoice.cli.wording import clock
 
 if TYPE_CHECKING:
     from whosevoice import Diarization, Failure, Participant, Turn, TurnEvaluation
@@ -42,6 +43,8 @@ def diarize(
     ssrc: options.Ssrc = None,
     span: options.Span = None,
     payload_types: options.PayloadTypes = None,
+    resume: options.Resume = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
@@ -59,6 +62,8 @@ def diarize(
             extract=extract,
             output=output,
             formats=[name.strip() for given in formats or () for name in given.split(",")],
+            resume=resume,
+            cluster=cluster,
             jobs=jobs,
             progress=progress,
             **options.pick(channel, ssrc, span, payload_types),
@@ -79,19 +84,13 @@ def _lines(results: Iterable["Diarization | Failure"], as_json: bool) -> Iterato
 
 
 def describe_turn(turn: "Turn") -> str:
-    return f"  {_clock(turn.start):>9} - {_clock(turn.end):>9}  {turn.speaker}"
+    return f"  {clock(turn.start):>9} - {clock(turn.end):>9}  {turn.speaker}"
 
 
 def _describe_talker(talker: "Participant") -> str:
     named = "" if talker.llr is None else f" ({talker.talker}, LLR {talker.llr:+.1f})"
     extracted = f"; clean speech in {talker.extracted}" if talker.extracted else ""
     return f"  {talker.speaker}{named} talks for {talker.seconds:.1f} s{extracted}"
-
-
-def _clock(seconds: float) -> str:
-    """As `--span` takes it."""
-    minutes, tenths = divmod(round(10 * seconds), 600)
-    return (f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)) + f":{tenths / 10:04.1f}"
 
 
 def show_errors(result: "TurnEvaluation", as_json: bool) -> None:

@@ -45,11 +45,19 @@ PayloadTypes = Annotated[
     list[str] | None,
     Option("--payload-type", metavar="N=CODEC", help="Name a dynamic RTP payload type: 96=opus/48000."),
 ]
+Resume = Annotated[
+    str | None,
+    Option("--resume", metavar="FILE", help="Keep results here, so that a second run redoes no finished file."),
+]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="Hear the files on this Dask scheduler's workers.")
+]
 
 # Scripts may give these to every command, also to those that have no use for them.
 UnusedGallery = Annotated[str | None, Option("--gallery", hidden=True)]
 UnusedSystem = Annotated[str | None, Option("--system", hidden=True)]
 UnusedJobs = Annotated[int | None, Option("--jobs", hidden=True)]
+UnusedResume = Annotated[str | None, Option("--resume", hidden=True)]
 
 FALSE_ACCEPT = 0.01
 

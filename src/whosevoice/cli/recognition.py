@@ -1,7 +1,7 @@
 """The main job: `demo`, `enroll`, `identify`, `verify` and `compare`."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, BadParameter, Option
@@ -74,13 +74,16 @@ def identify(
     talker: options.Talker = None,
     turns: options.Turns = None,
     payload_types: options.PayloadTypes = None,
+    resume: options.Resume = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Name each voice in each file, or say that it is unknown."""
     pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
-        present(voices.identify_each(files, false_accept=false_accept, **pick), as_json, wording.identification)
+        results = voices.identify_each(files, false_accept=false_accept, resume=resume, cluster=cluster, **pick)
+        _present_answers(results, as_json, wording.identification)
 
 
 @app.command()
@@ -148,7 +151,16 @@ def _or_failure(ask: Callable[[], "whosevoice.Verdict"]) -> "whosevoice.Verdict 
         return whosevoice.Failure(error.file, error.cause)
 
 
+def _present_answers(results: Iterable[Any], as_json: bool, describe: Callable[[Any], str]) -> None:
+    def lines() -> Iterator["str | whosevoice.Failure"]:
+        for result in results:
+            is_failure = isinstance(result, whosevoice.Failure)
+            yield from [result] if is_failure else [describe(result), *wording.contributions(result)]
+
+    present(results if as_json else lines(), as_json, str)
+
+
 def _conclude(result: "whosevoice.Verdict | whosevoice.Failure", as_json: bool) -> None:
-    present([result], as_json, wording.verdict)
+    _present_answers([result], as_json, wording.verdict)
     if isinstance(result, whosevoice.Verdict) and result.decision != "same":
         raise typer.Exit(1)

@@ -1,12 +1,13 @@
 """Results as lines that a person can read at a glance."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import whosevoice
 
 if TYPE_CHECKING:
-    from whosevoice import Enrolment, Identification, SavedSystem, Turn, Verdict
+    from whosevoice import Enrolment, Hit, Identification, Indexed, SavedSystem, Turn, Verdict
 
 _VERDICTS = {"same": "Same voice", "different": "Different voices", "inconclusive": "Cannot tell"}
 
@@ -46,6 +47,27 @@ def verdict(result: "Verdict") -> str:
     return f"{_VERDICTS[result.decision]} ({strength(result.llr)}; {speech}; {result.system})"
 
 
+def contributions(result: "Identification | Verdict") -> list[str]:
+    """For a system that fuses several, a line with each part's share of the LLR."""
+    shares = (result.contributions or {}).items()
+    return ["  " + ", ".join(f"{part} {share:+.1f}" for part, share in shares)] if shares else []
+
+
+def indexed(result: "Indexed") -> str:
+    done, talkers = "Indexed" if result.added else "Already indexed", f"talker{'s' * (result.talkers != 1)}"
+    return f"{done} {result.file} ({result.talkers} {talkers}, {result.speech_seconds:.1f} s of speech)"
+
+
+def hits(turns: Sequence["Hit"]) -> str:
+    """One talker's, longest first."""
+    first = turns[0]
+    times = ", ".join(f"{clock(hit.start)}-{clock(hit.end)}" for hit in sorted(turns[:3], key=lambda hit: hit.start))
+    more = f" and {len(turns) - 3} shorter" * (len(turns) > 3)
+    caller = f", call from {first.from_} to {first.to}" if first.from_ else ""
+    decision = "match" if first.decision == "match" else "no match"
+    return f"{first.file} [{first.talker} at {times}{more}{caller}]: {decision} ({strength(first.llr)})"
+
+
 def saved_system(result: "SavedSystem") -> str:
     return (
         f"Fitted {result.system} to {result.recordings} recordings of {result.speakers} speakers. On held-out"
@@ -67,3 +89,9 @@ def strength(llr: float) -> str:
         return f"LLR {llr:+.1f}, no evidence either way"
     times = "over a million" if abs(llr) > math.log(1e6) else f"{float(f'{math.exp(abs(llr)):.1g}'):,.0f}"
     return f"LLR {llr:+.1f}, {times} times likelier from {side}"
+
+
+def clock(seconds: float) -> str:
+    """As `--span` takes it."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return (f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)) + f":{tenths / 10:04.1f}"

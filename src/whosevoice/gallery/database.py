@@ -1,19 +1,32 @@
-"""The gallery's SQLite file: its schema, its version, and transactions that survive a kill."""
+"""A private, versioned SQLite file with transactions that survive a kill, and the gallery's schema for it."""
 
 import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from whosevoice.errors import GalleryError
+from whosevoice.errors import Error, GalleryError
 
 FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"whov")
 _WAIT_SECONDS = 600
 
-_SCHEMA = (
+
+@dataclass(frozen=True)
+class Schema:
+    """One kind of file. `noun` is what messages call it."""
+
+    noun: str
+    application_id: int
+    version: int
+    tables: tuple[str, ...]
+    error: type[Error]
+    page_bytes: int = 4096
+
+
+_TABLES = (
     "CREATE TABLE speakers (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
     # Ids are never reused, so evidence computed outside a transaction cannot land on another recording.
     """CREATE TABLE recordings (
@@ -35,16 +48,15 @@ _SCHEMA = (
         PRIMARY KEY (recording, fingerprint))""",
     "CREATE TABLE tied_system (name TEXT NOT NULL, fingerprint TEXT NOT NULL)",
     "CREATE TABLE tied_files (name TEXT PRIMARY KEY, data BLOB NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+GALLERY = Schema("gallery", int.from_bytes(b"whov"), FORMAT_VERSION, _TABLES, GalleryError)
 
 
 class Database:
     """One connection, shared between threads. The file is made by the first write, never by a read."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], schema: Schema = GALLERY) -> None:
+        self.path, self._schema = Path(path), schema
         self._location = self.path.expanduser().absolute()
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
@@ -63,7 +75,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view. A gallery that does not exist yet reads as an empty one."""
+        """One consistent view. A file that does not exist yet reads as an empty one."""
         with self._guarded():
             if self._connection or self.exists():
                 with self._transaction("BEGIN") as connection:
@@ -72,7 +84,7 @@ class Database:
                         return
             empty = sqlite3.connect(":memory:")
             try:
-                empty.executescript(";".join(_SCHEMA))
+                empty.executescript(";".join(self._schema.tables))
                 yield empty
             finally:
                 empty.close()
@@ -87,14 +99,19 @@ class Database:
             with self._transaction("BEGIN IMMEDIATE") as connection:
                 if not self._has_schema(connection):
                     self._location.chmod(0o600)  # the empty file may be someone else's making
-                    for statement in _SCHEMA:
+                    for statement in self._schema.tables:
                         connection.execute(statement)
+                    connection.execute(f"PRAGMA application_id = {self._schema.application_id}")
+                    connection.execute(f"PRAGMA user_version = {self._schema.version}")
                 yield connection
 
     def rewrite(self) -> None:
         """Rebuilds the file, since stale copies of deleted rows can outlive `secure_delete` in live pages."""
         with self._guarded():
             self._connect().execute("VACUUM")
+
+    def refusal(self, cause: object) -> Error:
+        return self._schema.error(f"{self.path}: {cause}")
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -103,10 +120,9 @@ class Database:
                 yield
             except sqlite3.Error as error:
                 foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
-                cause = "not a whosevoice gallery" if foreign else error
-                raise GalleryError(f"{self.path}: {cause}") from None
+                raise self.refusal(f"not a whosevoice {self._schema.noun}" if foreign else error) from None
             except OSError as error:
-                raise GalleryError(f"{self.path}: {error.strerror}") from None
+                raise self.refusal(error.strerror) from None
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
@@ -121,7 +137,7 @@ class Database:
             # The rollback journal is kept in preference to WAL, whose side file would hold removed voices.
             connection.executescript(
                 "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;"
-                "PRAGMA trusted_schema = OFF"
+                f"PRAGMA trusted_schema = OFF; PRAGMA page_size = {self._schema.page_bytes}"
             )
             self._connection = connection
         return self._connection
@@ -129,10 +145,10 @@ class Database:
     def _has_schema(self, connection: sqlite3.Connection) -> bool:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if application != _APPLICATION_ID:
+        if application != self._schema.application_id:
             if application or connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise GalleryError(f"{self.path}: not a whosevoice gallery")
+                raise self.refusal(f"not a whosevoice {self._schema.noun}")
             return False
-        if version > FORMAT_VERSION:
-            raise GalleryError(f"{self.path}: saved in format {version} by a later release; upgrade whosevoice")
+        if version > self._schema.version:
+            raise self.refusal(f"saved in format {version} by a later release; upgrade whosevoice")
         return True

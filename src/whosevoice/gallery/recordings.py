@@ -1,9 +1,11 @@
 """Enrolled recordings, and each system's cached evidence for them."""
 
+import hashlib
 import itertools
 import sqlite3
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +16,27 @@ from whosevoice.gallery.tie import Tie, read_tie, write_tie
 from whosevoice.media.recording import Recording
 from whosevoice.types import Evidence
 
+_CENSUS = """SELECT
+    (SELECT count(*) FROM recordings),
+    (SELECT coalesce(max(id), 0) FROM recordings),
+    (SELECT coalesce(group_concat(name, char(10)), '') || char(10) FROM (SELECT name FROM speakers ORDER BY id))"""
 
-@dataclass(frozen=True)
-class Entry:
+
+class Entry(NamedTuple):
     """One enrolled recording. `evidence` is None until the system in question has heard it."""
 
     recording: int
     speaker: str
     evidence: Evidence | None
+
+
+@dataclass(frozen=True)
+class Census:
+    """Enough of a gallery to tell later whether it has only grown. `names` has a line for each speaker."""
+
+    n_recordings: int
+    last_recording: int
+    names: str
 
 
 def add(
@@ -57,18 +72,44 @@ def revision(database: Database) -> tuple[int, int, int]:
         return others, connection.total_changes, pages
 
 
-def entries(database: Database, fingerprint: str) -> list[Entry]:
+def is_empty(database: Database) -> bool:
     with database.reading() as connection:
+        return connection.execute("SELECT 1 FROM recordings").fetchone() is None
+
+
+def digest(database: Database) -> str:
+    """The same for two galleries only if they give the same names to the same sounds."""
+    with database.reading() as connection:
+        rows = connection.execute("SELECT hex(digest) || name FROM recordings JOIN speakers ON speakers.id = speaker")
+        return hashlib.sha256("\n".join(sorted(line for (line,) in rows)).encode()).hexdigest()[:16]
+
+
+def entries(database: Database, fingerprint: str) -> list[Entry]:
+    return entries_since(database, fingerprint, None)[0]
+
+
+def entries_since(database: Database, fingerprint: str, before: Census | None) -> tuple[list[Entry], Census]:
+    """Those added since `before`, or all of them if anyone has been renamed or removed meanwhile."""
+    with database.reading() as connection:
+        now = Census(*connection.execute(_CENSUS).fetchone())
+        known = before.last_recording if before and _has_only_grown(connection, before, now) else 0
         rows = connection.execute(
             "SELECT recordings.id, name, evidence.speech_seconds, band, width, data FROM recordings"
             " JOIN speakers ON speakers.id = speaker"
-            " LEFT JOIN evidence ON recording = recordings.id AND fingerprint = ? ORDER BY recordings.id",
-            (fingerprint,),
+            " LEFT JOIN evidence ON recording = recordings.id AND fingerprint = ?"
+            " WHERE recordings.id > ? ORDER BY recordings.id",
+            (fingerprint, known),
         )
         return [
             Entry(recording, name, None if data is None else Evidence(_to_array(data, width), seconds, band))
             for recording, name, seconds, band, width, data in rows
-        ]
+        ], now
+
+
+def _has_only_grown(connection: sqlite3.Connection, before: Census, now: Census) -> bool:
+    """A recording's id is never used again, so a removal shows in the count."""
+    (n_new,) = connection.execute("SELECT count(*) FROM recordings WHERE id > ?", (before.last_recording,)).fetchone()
+    return now.n_recordings == before.n_recordings + n_new and now.names.startswith(before.names)
 
 
 def cache(database: Database, fingerprint: str, evidence: Mapping[int, Evidence]) -> None:

@@ -19,6 +19,11 @@ def unit_length(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def fisher(cosines: Floats) -> Floats:
+    """Fisher's transform. Cosines are crowded together near 1, as calibration's Gaussians are not."""
+    return np.arctanh(cosines.clip(-_MAX_COSINE, _MAX_COSINE))
+
+
 @dataclass(frozen=True, eq=False)
 class Backend:
     """Telephone speech moves every vector the same way, so each band has its own mean.
@@ -35,11 +40,18 @@ class Backend:
         recordings = [each for speaker in enrolled for each in speaker]
         weights = np.sqrt([min(each.speech_seconds, 30) for each in recordings], dtype=np.float32)
         starts = np.cumsum([0] + [len(speaker) for speaker in enrolled[:-1]])
-        return unit_length(np.add.reduceat(self._project(recordings) * weights[:, None], starts))
+        weighted = self.project(recordings) * weights[:, None]
+        return unit_length(weighted if len(recordings) == len(enrolled) else np.add.reduceat(weighted, starts))
 
     def score(self, voiceprints: Floats, probes: Sequence[Evidence]) -> Floats:
-        """Fisher's transform of the cosines, which are crowded together near 1, as calibration's Gaussians are not."""
-        return np.arctanh((self._project(probes) @ voiceprints.T).clip(-_MAX_COSINE, _MAX_COSINE))
+        return fisher(self.project(probes) @ voiceprints.T)
+
+    def project(self, evidence: Sequence[Evidence]) -> Floats:
+        """[n_recordings, n_dimensions], at unit length, in the space of the voiceprints."""
+        vectors, bands = _stack(evidence)
+        if self.means is None or self._whitening is None:
+            return unit_length(vectors)
+        return unit_length((vectors - self.means[bands]) @ self._whitening)
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> "Backend":
         """Moves towards these speakers' statistics, as far as their number warrants."""
@@ -72,12 +84,6 @@ class Backend:
     @cached_property
     def _whitening(self) -> Floats | None:
         return None if self.nuisance is None else np.linalg.inv(np.linalg.cholesky(self.nuisance)).T
-
-    def _project(self, evidence: Sequence[Evidence]) -> Floats:
-        vectors, bands = _stack(evidence)
-        if self.means is None or self._whitening is None:
-            return unit_length(vectors)
-        return unit_length((vectors - self.means[bands]) @ self._whitening)
 
 
 def _stack(evidence: Sequence[Evidence]) -> tuple[Floats, np.ndarray]:

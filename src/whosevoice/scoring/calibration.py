@@ -54,13 +54,18 @@ class Calibration:
 
     def apply(self, scores: Floats, first: Quality, second: Quality) -> Calibrated:
         """The qualities are broadcast against the scores."""
-        terms, conditions = _terms(first, second), _conditions(first, second)
-        curves = (terms @ self.weights.reshape(-1, _N_TERMS).T).reshape(*conditions.shape, len(CONDITIONS), -1)
-        own = np.take_along_axis(curves, conditions[..., None, None], -2)[..., 0, :]
-        mean, log_spread, offset, slope, bend = np.moveaxis(own, -1, 0)
+        mean, log_spread, offset, slope, bend = self._curves(first, second)
         z = (scores - mean) / np.exp(log_spread)
         slope = np.maximum(slope, _LEAST_SLOPE)
         return Calibrated(z, offset + slope * z + np.maximum(bend, -slope / 2) * _bent(z))
+
+    def _curves(self, first: Quality, second: Quality) -> Floats:
+        """[curve, ...]. Each trial's terms are zero under all conditions but its own, so one product does all."""
+        terms, conditions = _terms(first, second), _conditions(first, second)
+        is_own = np.equal.outer(np.arange(len(CONDITIONS)), conditions)
+        spread_out = (is_own[:, None] * terms).reshape(len(CONDITIONS) * _N_TERMS, -1)
+        weights = self.weights.swapaxes(0, 1).reshape(len(_CURVES), -1)
+        return (weights @ spread_out).reshape(len(_CURVES), *conditions.shape)
 
     def to_json(self) -> dict[str, Any]:
         rows = zip(CONDITIONS, self.weights.round(5).tolist(), strict=True)
@@ -77,7 +82,7 @@ class Calibration:
 
 def fit_calibration(scores: Floats, is_target: Mask, first: Quality, second: Quality) -> Calibration:
     """A condition with too few trials of its own takes the fit to all of them."""
-    terms, conditions = _terms(first, second), _conditions(first, second)
+    terms, conditions = _terms(first, second).T, _conditions(first, second)
     weights = []
     for condition in range(len(CONDITIONS)):
         chosen = conditions == condition
@@ -105,7 +110,9 @@ def _fit_curves(scores: Floats, is_target: Mask, terms: Floats) -> list[Floats]:
 
 
 def _bent(z: Floats) -> Floats:
-    return np.logaddexp(0, 2 * (z - _BEND_Z)) / 2
+    """`logaddexp(0, 2 * past) / 2`, in the functions that NumPy runs on many numbers at once."""
+    past = z - _BEND_Z
+    return np.maximum(past, 0) + np.log(1 + np.exp(-2 * np.abs(past))) / 2
 
 
 def _conditions(first: Quality, second: Quality) -> Integers:
@@ -113,6 +120,8 @@ def _conditions(first: Quality, second: Quality) -> Integers:
 
 
 def _terms(first: Quality, second: Quality) -> Floats:
-    """Symmetric in the two sides, and flat past a minute, beyond which more speech tells no more."""
-    a, b = (np.clip(side.seconds, _SHORTEST_SECONDS, _LONGEST_SECONDS) ** -0.5 for side in (first, second))
-    return np.stack(np.broadcast_arrays(1.0, a + b, a * b), axis=-1)
+    """[term, ...]. Symmetric in the two sides, and flat past a minute, beyond which more speech tells no more."""
+    a, b = (1 / np.sqrt(np.clip(side.seconds, _SHORTEST_SECONDS, _LONGEST_SECONDS)) for side in (first, second))
+    terms = np.ones((_N_TERMS, *np.broadcast_shapes(np.shape(a), np.shape(b))))
+    terms[1], terms[2] = a + b, a * b
+    return terms

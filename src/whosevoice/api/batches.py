@@ -1,0 +1,168 @@
+"""A job over many files: on threads, helper processes or a cluster, with results in the files' order."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from threading import Semaphore
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from whosevoice.api.inputs import as_list, or_failure
+from whosevoice.api.jobs import Job
+from whosevoice.api.results import Failure
+from whosevoice.archive.tasks import Task
+from whosevoice.errors import ModelUnavailable
+from whosevoice.parallel import as_finished, one_thread_each, ordered_map, share
+from whosevoice.systems.recogniser import Recogniser
+
+H = TypeVar("H")
+R = TypeVar("R")
+
+Finished: TypeAlias = Generator[Sequence[tuple[Task, Iterable[R | Failure]]], None, None]
+"""Groups of files that were done at about one time, with their results."""
+
+_Spread: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+# A helper takes up to a second to start. These are the amounts for each core that repay it.
+FILES_FOR_A_HELPER = 50
+_BYTES_FOR_A_HELPER = 20 << 20
+_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class Batch(Generic[H, R]):
+    """`job` runs anywhere. `conclude` turns what it heard in one part of a file into results, in this process."""
+
+    job: Job[H]
+    conclude: Callable[[Task, H], list[R]]
+    n_cores: int
+    cluster: str | None = None
+
+    def run(self, tasks: Sequence[Task]) -> Finished[R]:
+        """In the order of finishing."""
+        if not tasks:
+            return
+        with one_thread_each(), ExitStack() as cleanup:
+            if not self.cluster and min(self.n_cores, len(tasks)) == 1:
+                yield from ([(task, self._here(task, self._side_by_side))] for task in tasks)
+                return
+            work, n_threads = self._on_cluster(cleanup) if self.cluster else (None, self.n_cores)
+            if not work and self._repays_helpers(tasks):
+                work = self._with_helpers(cleanup)
+            pool = ThreadPoolExecutor(n_threads)
+            cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
+
+            def on_threads(task: Task) -> Iterable[R | Failure]:
+                return list(self._here(task, partial(share, pool)))
+
+            yield from as_finished(pool, work or on_threads, tasks, _AHEAD * n_threads)
+
+    def _here(self, task: Task, spread: _Spread = map) -> Iterator[R | Failure]:
+        """The streams of one capture can be spread over the cores too."""
+        parts = as_list(or_failure(self.job.split)(task.source))
+        answer = or_failure(lambda part: self.conclude(task, self.job.hear(part)))
+        for results in (spread if len(parts) > 1 else map)(answer, parts):
+            yield from as_list(results)
+
+    def _side_by_side(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterable[Any]:
+        return ordered_map(function, parts, self.n_cores)
+
+    def _concluded(self, task: Task, heard: list[H | Failure] | Failure) -> list[R | Failure]:
+        conclude = or_failure(partial(self.conclude, task))
+        return [result for each in as_list(heard) for result in as_list(conclude(each))]
+
+    def _repays_helpers(self, tasks: Sequence[Task]) -> bool:
+        n_files, n_bytes = len(tasks) / self.n_cores, sum(task.n_bytes for task in tasks) / self.n_cores
+        return n_files >= FILES_FOR_A_HELPER or (n_files >= 2 and n_bytes >= _BYTES_FOR_A_HELPER)
+
+    def _with_helpers(self, cleanup: ExitStack) -> Callable[[Task], Iterable[R | Failure]]:
+        """This process takes one core's share itself, and so begins at once."""
+        from whosevoice.archive import parcels
+        from whosevoice.archive.helpers import CannotStart, Helper
+
+        parcel, already_said = parcels.pack(partial(_hear_file, self.job)), set[str]()
+        idle: SimpleQueue[Helper | None] = SimpleQueue()
+        idle.put(None)
+        for _ in range(self.n_cores - 1):
+            idle.put(cleanup.enter_context(closing(Helper(parcel, already_said))))
+
+        def work(task: Task) -> list[R | Failure]:
+            helper = idle.get()
+            try:
+                if helper and task.can_travel:
+                    with suppress(CannotStart):
+                        return self._concluded(task, or_failure(helper.ask)(task))
+                return list(self._here(task))
+            finally:
+                idle.put(helper)
+
+        return work
+
+    def _on_cluster(self, cleanup: ExitStack) -> tuple[Callable[[Task], Iterable[R | Failure]], int]:
+        from whosevoice.archive.cluster import Cluster
+
+        needs = partial(_found_here, _models_beside(self.job.recogniser))
+        cluster = cleanup.enter_context(closing(Cluster(self.cluster or "", partial(_hear_file, self.job), needs)))
+        cores = Semaphore(self.n_cores)
+
+        def work(task: Task) -> list[R | Failure]:
+            heard = or_failure(cluster.ask)(task) if task.can_travel else None
+            with cores:
+                return list(self._here(task)) if heard is None else self._concluded(task, heard)
+
+        return work, cluster.n_in_flight
+
+
+def in_order(
+    items: Sequence[Task | Failure],
+    to_do: Iterable[Task],
+    finished: Finished[R],
+    recall: Callable[[Task], Iterable[R]],
+    progress: Callable[[int, int], None],
+) -> Iterator[R | Failure]:
+    """The results of every item: `finished` brings those of `to_do`, and `recall` those of an earlier run."""
+    waiting, n_done = set(to_do), 0
+    ready: dict[Task, Iterable[R | Failure]] = {}
+    progress(0, len(items))
+    with closing(finished):
+        for item in items:
+            if isinstance(item, Failure):
+                yield item
+            elif item in waiting:
+                while item not in ready:
+                    progress(n_done + len(ready), len(items))
+                    ready.update(next(finished))
+                yield from ready.pop(item)
+            else:
+                yield from recall(item)
+            n_done += 1
+    progress(n_done, len(items))
+
+
+def _hear_file(job: Job[H], task: Task) -> list[H | Failure]:
+    return list(map(or_failure(job.hear), job.split(task.from_anywhere())))
+
+
+def _models_beside(recogniser: Recogniser | None) -> tuple[str, ...]:
+    """The downloads without which talkers are still told apart, but in another way."""
+    from whosevoice.archive.sketches import backend_of
+
+    if recogniser is None:
+        return ()
+    return ("SEGMENTATION",) if backend_of(recogniser) else ("SEGMENTATION", "CAMPPLUS")
+
+
+def _found_here(models: Sequence[str]) -> dict[str, str]:
+    from importlib.metadata import version
+
+    from whosevoice.systems import hub
+
+    found = {"whosevoice": version("whosevoice")}
+    for model in (getattr(hub, name) for name in models):
+        found[model.local_name] = "missing"
+        with suppress(ModelUnavailable):
+            hub.fetch(model)
+            found[model.local_name] = "installed"
+    return found

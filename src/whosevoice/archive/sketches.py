@@ -1,0 +1,105 @@
+"""Voiceprints at one byte a dimension, to find the few among very many that are worth scoring exactly.
+
+Scoring many voices is bound by the speed of memory, so a quarter of the bytes take a quarter of the time.
+A sketch's cosine is off by about 0.001, which is a fiftieth of the spread of strangers' cosines.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whosevoice.scoring.backend import Backend
+from whosevoice.scoring.calibration import Quality
+from whosevoice.systems.embedding import EmbeddingSystem
+from whosevoice.systems.recogniser import Recogniser, quality_of
+from whosevoice.types import Evidence, Floats
+
+PRODUCT_GRAPH = bytes.fromhex(
+    "08083a690a1a0a01610a0162120163220d4d61744d756c496e74656765723a00120870726f64756374735a140a0161120f0a0d08021209"
+    "0a0208010a031201645a150a016212100a0e0803120a0a031201640a0312016e62140a0163120f0a0d080612090a0208010a0312016e42"
+    "040a00100d"
+)
+"""ONNX for `c = MatMulInteger(uint8[1, d] a, int8[d, n] b)`. NumPy has no quick product of bytes, and importing
+`onnx` to build this would take longer than a search."""
+
+_LARGEST_CODE = 127
+_LARGEST_PROBE_CODE = 63  # some processors add pairs of products in 16 bits, which a larger code could overflow
+_VOICES_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Sketches:
+    """`codes` is [n_dimensions, n_voices]. A voiceprint is its codes times its step.
+
+    A probe's codes are raised to be positive, which adds `offsets` to the products.
+    """
+
+    codes: NDArray[np.int8]
+    steps: NDArray[np.float32]
+    offsets: NDArray[np.float32]
+    quality: Quality
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Each has the voices on its last axis."""
+        return self.codes, self.steps, self.offsets, self.quality.seconds, self.quality.narrow
+
+    @classmethod
+    def from_arrays(cls, *arrays: np.ndarray) -> "Sketches":
+        codes, steps, offsets, seconds, narrow = arrays
+        return cls(codes, steps, offsets, Quality(seconds, narrow))
+
+    def cosines(self, projected: Floats) -> Floats:
+        """Against a probe, [1, n_dimensions] from `Backend.project`."""
+        rounded, step = _quantise(projected, _LARGEST_PROBE_CODE)
+        [[products]] = _product().run(None, {"a": (rounded + _LARGEST_PROBE_CODE).astype(np.uint8), "b": self.codes})
+        cosines = products.astype(np.float32)
+        cosines -= self.offsets
+        cosines *= self.steps
+        cosines *= step
+        return cosines
+
+    def patched(self, places: Sequence[int], new: "Sketches") -> "Sketches":
+        """A copy with `new` at these places, which may lie past its end."""
+        n_added = max(max(places) + 1 - len(self.steps), 0)
+        arrays = [
+            np.concatenate([each, np.zeros_like(each, shape=(*each.shape[:-1], n_added))], -1) for each in self.arrays
+        ]
+        for array, values in zip(arrays, new.arrays, strict=True):
+            array[..., places] = values
+        return Sketches.from_arrays(*arrays)
+
+
+def backend_of(recogniser: Recogniser) -> Backend | None:
+    """None unless the system scores by calibrated cosines, as sketches need."""
+    system = recogniser.system
+    return system.backend if isinstance(system, EmbeddingSystem) and recogniser.calibration else None
+
+
+def sketch(backend: Backend, voices: Sequence[Sequence[Evidence]]) -> Sketches:
+    codes = np.empty((len(voices[0][0].values), len(voices)), np.int8)
+    steps, offsets = np.empty((2, len(voices)), np.float32)
+    for start in range(0, len(voices), _VOICES_AT_ONCE):
+        some = slice(start, start + _VOICES_AT_ONCE)
+        rounded, steps[some] = _quantise(backend.voiceprints(voices[some]), _LARGEST_CODE)
+        codes[:, some], offsets[some] = rounded.astype(np.int8).T, _LARGEST_PROBE_CODE * rounded.sum(axis=1)
+    return Sketches(codes, steps, offsets, quality_of(voices))
+
+
+def _quantise(vectors: Floats, largest: int) -> tuple[Floats, Floats]:
+    steps = (np.abs(vectors).max(axis=1).clip(1e-12) / largest).astype(np.float32)
+    return np.rint(vectors / steps[:, None]), steps
+
+
+@cache
+def _product() -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(PRODUCT_GRAPH, options, ["CPUExecutionProvider"])

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import soundfile
+
+import whosevoice
+from tests.sounds import MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, samples_of
+from whosevoice.api import jobs
+
+
+@pytest.fixture(scope="session")
+def speech():
+    return [samples_of(file) for file in (MESSAGE_A, MESSAGE_B, STRANGER)]
+
+
+@pytest.fixture
+def fill(tmp_path, speech, monkeypatch):
+    """Makes the folder `calls`, of short files that all differ: A, B, a stranger, A again and so on."""
+    monkeypatch.chdir(tmp_path)
+
+    def fill(n_files):
+        (tmp_path / "calls").mkdir()
+        for index in range(n_files):
+            soundfile.write(f"calls/{index:03}.wav", speech[index % 3][index * 100 :][:28000], 16000)
+        return "calls"
+
+    return fill
+
+
+@pytest.fixture
+def voices(tmp_path):
+    with whosevoice.open(tmp_path / "voices.db", "compact", jobs=2) as voices:
+        voices.enroll("A", (samples_of(VOICE_A)[:96000], 16000))
+        voices.enroll("B", (samples_of(VOICE_B)[:96000], 16000))
+        yield voices
+
+
+@pytest.fixture
+def stereo(tmp_path, speech):
+    """A on the left, then B on the right."""
+    a, b = (each[:64000] for each in speech[:2])
+    soundfile.write(tmp_path / "stereo.wav", np.stack([np.r_[a, 0 * b], np.r_[0 * a, b]], axis=1), 16000)
+    return tmp_path / "stereo.wav"
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """The files that this process has opened in order to hear them."""
+    files = []
+    for job in (jobs.TalkersJob, jobs.TurnsJob):
+
+        def split(self, source, real=job.split):
+            files.append(str(source))
+            return real(self, source)
+
+        monkeypatch.setattr(job, "split", split)
+    return files

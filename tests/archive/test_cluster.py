@@ -1,0 +1,78 @@
+import importlib.util
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+import whosevoice
+from benchmarks.cluster import LoopbackCluster
+from tests.conftest import missing
+from whosevoice import Error, FileError
+from whosevoice.api import batches
+from whosevoice.archive import cluster as clusters
+from whosevoice.archive.tasks import Task
+
+
+@pytest.fixture
+def dask():
+    if not importlib.util.find_spec("distributed"):
+        missing("the extra `cluster`")
+
+
+def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, fill, stereo, heard, tmp_path):
+    """One test, since a cluster is slow to start."""
+    files = [fill(90), stereo, "gone.wav", stereo.read_bytes()]
+    few = [stereo, "calls/000.wav", "calls/001.wav"]
+    options = {"gallery": voices.path, "system": "compact", "extract": "speech"}
+    identified, diarized = list(voices.identify_each(files)), list(whosevoice.diarize_each(few, **options))
+    extracted = {path: path.read_bytes() for path in Path("speech").glob("*/*.wav")}
+    indexed = whosevoice.index(*few, archive="here.db", system="compact")
+    Path("speech").rename("local speech")
+    heard.clear()
+
+    with LoopbackCluster(tmp_path / "elsewhere") as cluster:
+        doomed = cluster.add_worker()
+        results = voices.identify_each(files, cluster=cluster.address)
+        first = next(results)
+        doomed.kill()  # with the only copy of the job
+        cluster.add_worker()
+        assert [first, *results] == identified
+        assert list(whosevoice.diarize_each(few, cluster=cluster.address, **options)) == diarized
+        assert whosevoice.index(*few, archive="there.db", system="compact", cluster=cluster.address) == indexed
+        assert heard == ["gone.wav"]
+
+        results = voices.identify_each(files * 9, cluster=cluster.address)
+        next(results)
+        cluster.scheduler.kill()
+        with pytest.raises(Error, match="the cluster failed"):
+            list(results)
+    assert {path: path.read_bytes() for path in Path("speech").glob("*/*.wav")} == extracted
+    assert whosevoice.search(few[1], "there.db") == whosevoice.search(few[1], "here.db")
+
+
+def test_a_worker_refuses_to_give_other_results(fill):
+    task = Task.of(f"{fill(1)}/000.wav")
+    found_here = batches._found_here(())
+    delivery = clusters._Delivery(b"", lambda: found_here, {"whosevoice": "0.0"})
+    with pytest.raises(Error, match=r"whosevoice is .* on the worker .* but 0\.0 here"):
+        clusters._hear(delivery, task)
+    Path(task.path).write_text("another file")
+    with pytest.raises(FileError, match="does not see the same file"):
+        clusters._hear(delivery, task)
+
+
+def test_a_scheduler_that_is_not_there_is_named(dask, voices, fill, monkeypatch):
+    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
+    folder = fill(1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "pigeon://127.0.0.1:1"):
+            with pytest.raises(Error, match=f"{address}: cannot connect"):
+                voices.identify(folder, cluster=address)
+
+
+def test_without_dask_the_message_names_the_extra(voices, fill, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(Error, match=r'pip install "\.\[cluster\]"'):
+        voices.identify(fill(1), cluster="tcp://127.0.0.1:1")
