@@ -1,3 +1,4 @@
+import ctypes
 import logging
 
 import numpy as np
@@ -128,6 +129,11 @@ def test_losses_in_speech_are_concealed_and_pauses_are_silent():
     assert not heard[0]
     assert heard[-6:].tolist() == [True, True, False, False, False, True]
     assert not sound(random_frames(3), [UNTRANSMITTED] * 3).any()
+
+
+def test_a_packet_has_the_padding_that_ffmpeg_asks_for():
+    packet = g729.as_packet(b"frame")
+    assert (packet.size, ctypes.string_at(packet.buffer_ptr, 5 + 64)) == (5, b"frame" + bytes(64))
 
 
 def test_a_file_has_a_channel_and_a_stream_has_none():

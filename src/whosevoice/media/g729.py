@@ -3,7 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,18 @@ from whosevoice.errors import FileError
 from whosevoice.media.recording import Bitstream, FrameKind, Recording, Stream
 from whosevoice.types import Floats, Mask
 
+if TYPE_CHECKING:
+    import av
+
 RATE = 8000
 FRAME_BYTES = 10
 FRAME_SAMPLES = 80
 
 _BLOCK_FRAMES = 1000
 _SYNC_GOOD, _SYNC_ERASED = 0x6B21, 0x6B20
-_BIT_ERASED, _BIT_ZERO, _BIT_ONE = 0x0000, 0x007F, 0x0081
+_BIT_WORDS = b"\x7f\x81"  # the low bytes of the words for 0 and 1; a word of zeros marks a lost bit
+_TO_DIGITS = bytes.maketrans(_BIT_WORDS, b"01")
+_FFMPEG_PADDING = bytes(64)
 _KIND_BY_BIT_COUNT = {80: FrameKind.SPEECH, 16: FrameKind.SID, 15: FrameKind.SID, 0: FrameKind.UNTRANSMITTED}
 
 _log = logging.getLogger("whosevoice")
@@ -59,19 +64,19 @@ def read_serial(content: bytes, file: str) -> Bitstream:
             raise FileError(file, f"is not an ITU serial G.729 file: no sync word at byte {at}")
         if n_bits not in _KIND_BY_BIT_COUNT:
             raise FileError(file, f"has a frame of {n_bits} bits at byte {at}; 8 kbit/s G.729 has 80")
-        if at + 4 + 2 * n_bits > len(content):
+        end = at + 4 + 2 * n_bits
+        if end > len(content):
             break
-        words = np.frombuffer(content, "<u2", n_bits, at + 4)
-        ones = words == _BIT_ONE
-        if sync == _SYNC_ERASED or _BIT_ERASED in words:
+        low, high = content[at + 4 : end : 2], content[at + 5 : end : 2]
+        if sync == _SYNC_GOOD and high.count(0) == n_bits and not low.translate(None, _BIT_WORDS):
+            kinds.append(_KIND_BY_BIT_COUNT[n_bits])
+            frames += int(low.translate(_TO_DIGITS).ljust(8 * FRAME_BYTES, b"0"), 2).to_bytes(FRAME_BYTES)
+        elif sync == _SYNC_ERASED or (0, 0) in zip(low, high, strict=True):
             kinds.append(FrameKind.ERASED)
             frames += bytes(FRAME_BYTES)
-        elif (ones | (words == _BIT_ZERO)).all():
-            kinds.append(_KIND_BY_BIT_COUNT[n_bits])
-            frames += np.packbits(ones).tobytes().ljust(FRAME_BYTES, b"\0")
         else:
             raise FileError(file, f"the frame at byte {at} holds words that are neither 0 nor 1")
-        at += 4 + 2 * n_bits
+        at = end
     if not kinds:
         raise FileError(file, "holds no whole G.729 frame")
     if at < len(content):
@@ -93,11 +98,18 @@ def synthesize(bitstream: Bitstream) -> Iterator[Floats]:
         block = np.zeros((len(kinds), FRAME_SAMPLES), np.float32)
         if audible.any():
             # FFmpeg takes a frame of zeros for an erasure, and conceals it.
-            packet = av.Packet(bitstream.frames[at : at + _BLOCK_FRAMES][audible].tobytes())
+            packet = as_packet(bitstream.frames[at : at + _BLOCK_FRAMES][audible].tobytes())
             decoded = b"".join([frame.planes[0] for frame in decoder.decode(packet)])
             samples = np.frombuffer(decoded, np.int16).reshape(np.count_nonzero(audible), -1)
             block[audible] = samples[:, :FRAME_SAMPLES] * np.float32(1 / 32768)
         yield block.ravel()
+
+
+def as_packet(content: bytes) -> "av.Packet":
+    """FFmpeg's decoders read past a packet's end, and PyAV lends them the bytes with nothing behind."""
+    import av
+
+    return av.Packet(memoryview(content + _FFMPEG_PADDING)[: len(content)])
 
 
 def _is_in_speech(kinds: NDArray[np.uint8], starts_in_speech: bool) -> Mask:

@@ -9,7 +9,8 @@ from tests.media.voip import build
 from tests.media.voip.build import ALICE, ALICE_SIP, BOB, BOB_SIP, START, Datagram, bye, call, sdp, send, sip
 from tests.media.voip.helpers import drain, g729_like, levels, mu_law, recordings, streams
 from whosevoice.media import voip
-from whosevoice.media.voip.sip import parse_sip
+from whosevoice.media.voip import reassembly
+from whosevoice.media.voip.sip import MAX_MESSAGE_BYTES, find_messages, parse_sip
 
 NAMES = ("call-1", "sip:alice@example.com", "sip:bob@example.com")
 INVITE = sip("INVITE", sdp(BOB, "96", ["rtpmap:96 PCMU/8000"]))
@@ -76,6 +77,29 @@ def test_sip_over_tcp_however_it_is_segmented(seed):
         frames.append((START, build.frame(build.ip(segment, build.tcp(segment, start - 400), protocol=6))))
     (stream,) = streams(frames + SPEECH)
     assert (names(stream), stream.codec) == (NAMES, "PCMU")
+
+
+def messages_over_tcp(text, step):
+    connections = reassembly.Connections()
+    return [each for at in range(0, len(text), step) for each in connections.add(b"flow", at, text[at : at + step])]
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_only_a_tcp_message_past_the_limit_is_skipped(excess):
+    n_head_bytes = len(sip("INFO", "x" * 10_000)) - 10_000
+    large = sip("INFO", "x" * (MAX_MESSAGE_BYTES - n_head_bytes + excess))
+    assert messages_over_tcp(large + INVITE, 1400) == [large, INVITE][excess:]
+
+
+def test_a_false_length_does_not_hold_up_later_messages():
+    assert messages_over_tcp(sip("INFO").replace(b"Length: 0", b"Length: 99999999") + INVITE, 100) == [INVITE]
+
+
+def test_text_that_only_mentions_sip_is_not_hoarded_and_searched_again(monkeypatch):
+    searched = []
+    monkeypatch.setattr(reassembly, "find_messages", lambda data: searched.append(len(data)) or find_messages(data))
+    assert messages_over_tcp(b"relayed, Via: SIP/2.0/UDP 192.0.2.1\n" * 3000 + INVITE, 1000) == [INVITE]
+    assert max(searched) < 10_000
 
 
 def test_a_reinvite_changes_what_a_type_means(listed):

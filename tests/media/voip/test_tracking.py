@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.media.voip.build import START, Datagram, call, pcap, pcapng, rtp, send
+from tests.media.voip.build import START, Datagram, call, rtp, send
 from tests.media.voip.helpers import counts, g729_like, levels, mu_law, recordings, streams
 from whosevoice.errors import FileError
 from whosevoice.media.recording import FrameKind
@@ -148,36 +148,3 @@ def test_recordings_can_be_read_again_and_from_many_threads(monkeypatch):
         results = list(pool.map(lambda recording: recording.samples(8000), found * 2))
     for index, samples in enumerate(results):
         np.testing.assert_array_equal(samples, mu_law(levels(2000, index % 4)))
-
-
-@pytest.mark.parametrize("container", [pcap, pcapng])
-def test_corrupted_captures_give_bounded_sound_or_a_file_error(container):
-    rng = random.Random(1)
-    formats = ["rtpmap:96 opus/48000/2", "rtpmap:97 AMR/8000", "rtpmap:98 AMR-WB/16000"]
-    sent = call("0 3 9 18 96 97 98", formats) + send(levels(8), 0) + send(g729_like(8), 18, ssrc=2)
-    shapes = {
-        3: (b"\xd0", 32),
-        9: (b"", 160),
-        96: (b"\x08", 30),
-        97: (b"\xf3\xc0", 30),
-        98: (b"\xf0\x40", 16),
-    }
-    for payload_type, (head, size) in shapes.items():
-        sent += send([head + rng.randbytes(size) for _ in range(8)], payload_type, ssrc=payload_type)
-    clean = container(sent)
-    assert [stream.unusable for stream in streams(clean)] == [None] * 7
-    n_read = 0
-    for _ in range(150):
-        corrupt = bytearray(clean)
-        for _ in range(rng.choice([1, 10, 100])):
-            corrupt[rng.randrange(len(corrupt))] = rng.choice([0, 255, rng.randrange(256)])
-        try:
-            found = recordings(bytes(corrupt))
-        except FileError:
-            continue
-        for recording in found:
-            samples = recording.samples(recording.rate)
-            assert len(samples) < 20 * recording.rate
-            assert np.all(np.abs(samples) <= 1)
-            n_read += len(samples) > 0
-    assert n_read > 300

@@ -81,20 +81,22 @@ def _find_tracks(
 
 def _stretches(batch: Batch) -> list[tuple[int, Key, Integers]]:
     """Each stream's packets, cut wherever SDP speaks of its ports: first index, key and indices, in order."""
-    described: defaultdict[Endpoint, list[int]] = defaultdict(list)
+    positions: defaultdict[Endpoint, list[int]] = defaultdict(list)
     for signal in batch.signals:
         for endpoint in signal.message.media:
-            described[endpoint].append(signal.position)
+            positions[endpoint].append(signal.position)
+    described = {endpoint: np.array(each) for endpoint, each in positions.items()}
     stretches = []
     for indices in _group(batch.flows):
         key = stream_key(batch.flows[indices[0]].tobytes())
         pieces = [indices]
         if key[0] in described or key[1] in described:
-            fewer, more = sorted((described.get(end, []) for end in key[:2]), key=len)
-            # Where many calls share one port, the other end says which of them matter.
-            cuts = fewer if len(more) > _SHARED_PORT_SIGNALS else fewer + more
-            pieces = np.split(indices, sorted(set(indices.searchsorted(cuts).tolist())))
-        stretches += [(int(piece[0]), key, piece) for piece in pieces if len(piece)]
+            fewer, more = sorted((described.get(end, indices[:0]) for end in key[:2]), key=len)
+            n_signals_before = fewer.searchsorted(indices, "right")
+            if len(more) <= _SHARED_PORT_SIGNALS:  # where many calls share one port, the other end says which matter
+                n_signals_before += more.searchsorted(indices, "right")
+            pieces = np.split(indices, np.flatnonzero(np.diff(n_signals_before)) + 1)
+        stretches += [(int(piece[0]), key, piece) for piece in pieces]
     return sorted(stretches, key=itemgetter(0))
 
 

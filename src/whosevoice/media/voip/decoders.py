@@ -5,6 +5,7 @@ from functools import cache
 import av
 import numpy as np
 
+from whosevoice.media.g729 import as_packet
 from whosevoice.media.voip.formats import Codec
 from whosevoice.media.voip.octets import octets
 from whosevoice.media.voip.payloads import amr_contents, clock_rate
@@ -64,7 +65,7 @@ def _open(codec: Codec) -> av.AudioCodecContext:
 def _decode(context: av.AudioCodecContext, frame: bytes) -> Floats:
     try:
         # An empty packet would tell FFmpeg that the stream has ended.
-        decoded = [part.to_ndarray()[0] for part in context.decode(av.Packet(frame))] if frame else []
+        decoded = [part.to_ndarray()[0] for part in context.decode(as_packet(frame))] if frame else []
     except av.FFmpegError:
         decoded = []
     if not decoded:

@@ -3,11 +3,9 @@
 from whosevoice.media.voip.recent import Recent
 from whosevoice.media.voip.sip import find_messages
 
-MAX_MESSAGE_BYTES = 1 << 16
-
 _MAX_STRETCHES = 16
 _WAITING_BYTES = 16 << 20
-_UNRECOGNISED_BYTES = 4096  # enough for a message's tail to wait for its head
+_UNRECOGNISED_BYTES = 8192  # enough for a message's tail to wait for its head
 
 Stretch = tuple[int, bytes]
 
@@ -54,11 +52,11 @@ class Connections:
         if stretches:  # unwrap the 32-bit counter
             sequence_number += round((stretches[-1][0] - sequence_number) / 2**32) * 2**32
         stretches, (start, merged) = _merge(stretches, sequence_number, data)
-        spans = find_messages(merged)
+        spans, unfinished = find_messages(merged)
         if spans and spans[0].start:  # the tail of a message whose head is late
             stretches.append((start, merged[: spans[0].start]))
         end = spans[-1].stop if spans else 0
-        end = max(end, len(merged) - (MAX_MESSAGE_BYTES if b"SIP/2.0" in merged else _UNRECOGNISED_BYTES))
+        end = max(end, min(len(merged) - _UNRECOGNISED_BYTES, len(merged) if unfinished is None else unfinished))
         if end < len(merged):
             stretches.append((start + end, merged[end:]))
         if stretches:

@@ -7,9 +7,13 @@ from whosevoice.media.voip.rtp import Endpoint
 from whosevoice.media.voip.sdp import Media, parse_sdp
 
 MAX_FIELD_CHARACTERS = 256
+MAX_MESSAGE_BYTES = 1 << 16
 
 _METHODS = b"INVITE|ACK|PRACK|UPDATE|BYE|CANCEL|OPTIONS|REGISTER|INFO|SUBSCRIBE|NOTIFY|REFER|MESSAGE|PUBLISH"
 _START_LINE = re.compile(rb"SIP/2\.0 ([0-9]{3})\b|(" + _METHODS + rb") [^ \r\n]{1,1024} SIP/2\.0\r?\n")
+# Only what a start line has after its version. A search for this is a hundred times faster than for the whole.
+_VERSION = re.compile(rb"SIP/2\.0(?: [0-9]{3}\b|\r?\n)")
+_LONGEST_START_LINE = 1040
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\n(?:content-length|l)[ \t]*:[ \t]*([0-9]{1,9})", re.IGNORECASE)
 _HEADER = re.compile(r"\n(call-id|i|from|f|to|t|cseq)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.ASCII)
@@ -51,21 +55,26 @@ def parse_sip(data: bytes) -> Message | None:
     return Message(method, status, call_id, _address(headers.get("from", "")), _address(to), opens_call, media)
 
 
-def find_messages(data: bytes) -> list[slice]:
-    """Where the whole messages lie in a stretch of a TCP connection."""
-    messages, end = [], 0
-    while (version := data.find(b"SIP/2.0", end)) >= 0:
-        start = _START_LINE.search(data, max(end, version - 1040))
-        blank = start and _END_OF_HEADERS.search(data, start.start())
-        if not start or not blank:
-            break
-        length = _CONTENT_LENGTH.search(data, start.start(), blank.end())
-        body_end = blank.end() + (int(length[1]) if length else 0)
-        if body_end > len(data):
-            break
-        messages.append(slice(start.start(), body_end))
-        end = body_end
-    return messages
+def find_messages(data: bytes) -> tuple[list[slice], int | None]:
+    """Where the whole messages lie in a stretch of a TCP connection, and where an unfinished one starts."""
+    messages, at = [], 0
+    while version := _VERSION.search(data, at):
+        line = max(at, data.rfind(b"\n", at, version.start()), version.start() - _LONGEST_START_LINE)
+        at = version.end()
+        if not (start := _START_LINE.search(data, line, at)):
+            continue
+        first, end = start.start(), len(data) + 1
+        if blank := _END_OF_HEADERS.search(data, first):
+            length = _CONTENT_LENGTH.search(data, first, blank.end())
+            end = blank.end() + (int(length[1]) if length else 0)
+        if end - first > MAX_MESSAGE_BYTES:
+            at = blank.end() if blank else len(data)
+        elif end > len(data):
+            return messages, first
+        else:
+            messages.append(slice(first, end))
+            at = end
+    return messages, None
 
 
 def _address(value: str) -> str | None:
