@@ -1,8 +1,11 @@
 """Reading users' text files and writing their results."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,16 +13,21 @@ from whosevoice.errors import FileError, file_errors
 
 MAX_TEXT_BYTES = 1 << 30
 
+_READ_BYTES = 1 << 20
+
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """A file saved as UTF-8, UTF-16 or Western Windows text, with its line ends as `\\n`."""
     from bs4 import UnicodeDammit
 
     with file_errors(path), Path(path).open("rb") as binary:
-        if os.fstat(binary.fileno()).st_size > MAX_TEXT_BYTES:
-            raise FileError(path, f"it is larger than {MAX_TEXT_BYTES >> 30} GB, the limit for a list")
-        content = binary.read(MAX_TEXT_BYTES)
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        size = os.fstat(binary.fileno()).st_size
+        # A pipe has no size, and one `read` up to the limit would reserve that much memory.
+        n_reads = 0 if size > MAX_TEXT_BYTES else MAX_TEXT_BYTES // _READ_BYTES + 1
+        content = b"".join(islice(iter(partial(binary.read, _READ_BYTES), b""), n_reads))
+    if max(size, len(content)) > MAX_TEXT_BYTES:
+        raise FileError(path, f"it is larger than {MAX_TEXT_BYTES >> 30} GB, the limit for a list")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup if content else ""
     if text is None or "\0" in text:
         raise FileError(path, "it is not text in a known encoding; save it as CSV or text in UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -34,11 +42,13 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> It
         if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in named):  # noqa: PTH110
             raise FileError(path, "it is also an input; write to another file")
         is_special = target.exists() and not target.is_file()  # a terminal or a pipe cannot be replaced
-        target = target if is_special else target.resolve()
-        draft = target if is_special else target.with_name(f".{target.name}.{os.getpid()}.part")
+        target = target if is_special else Path(os.path.realpath(target))
+        draft = target if is_special else target.with_name(f".{os.urandom(8).hex()}.part")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as binary:
+                if target.is_file():  # a private file stays private
+                    shutil.copymode(target, draft)
                 yield binary
             if not is_special:
                 draft.replace(target)

@@ -47,6 +47,11 @@ def test_names_in_any_script_survive(saved, encoding):
         ("speaker,path\na,1.wav\n,2.wav\n", "line 3 has no speaker"),
         ("speaker,path,path\na,1.wav,2.wav\n", "column twice"),
         ("speaker,path\na,1,2.wav\n", "line 2 has more cells"),
+        ("ann,1.wav\nspeaker,path\nzed,2.wav\n", "line 1 is above the header"),
+        (f"speaker,path\n{'x' * 201},1.wav\n", "line 2: a speaker's name must have"),
+        ('speaker,path,text\na,1.wav,"Well\nb,2.wav,no\n', "line 2 has a quote that is not closed"),
+        ('speaker,path,text\na,1.wav,"Well\nb,2.wav,"No\nc,3.wav,\n', "line 2 has a quote that is not closed"),
+        ('speaker\tpath\ttext\na\t1.wav\t"Well\nb\t2.wav\tno"\n', "line 2 has a quote that is not closed"),
         ("PK\3\4\0\0\0\0", "not text"),
     ],
 )
@@ -57,8 +62,8 @@ def test_bad_speaker_tables_name_the_cause(saved, text, cause):
 
 @pytest.mark.parametrize("column", ["text", "Transcript"])
 def test_a_table_may_say_what_is_said(saved, column):
-    table = saved(f'speaker,{column},path\nann,"well, hello",1.wav\nbo,,2.wav\n')
-    assert [row.text for row in lists.read_speakers(table)] == ["well, hello", None]
+    table = saved(f'speaker,{column},path\nann,"well,\nhello",1.wav\nbo,,2.wav\n')
+    assert [row.text for row in lists.read_speakers(table)] == ["well,\nhello", None]
 
 
 def test_a_folder_names_speakers_and_sessions(tmp_path):
@@ -76,11 +81,31 @@ def test_a_folder_names_speakers_and_sessions(tmp_path):
         "a.wav b.wav target\na.wav c.wav nontarget\n",
         "Trials of May;;\nenrol;test;label\na.wav;b.wav;Target\n;;\na.wav;c.wav;NONTARGET\n",
         'label,first,second\nTRUE,"a.wav",b.wav,\nFALSE,a.wav,c.wav,\n',
+        "Test,note,Label,Enrol\nb.wav,,1,a.wav\nc.wav,noisy,0,a.wav\n",
+        "modelid\tsegmentid\tside\ttargettype\na.wav\tb.wav\ta\ttarget\na.wav\tc.wav\ta\tnontarget\n",
+        "enrol,test,is_same\na.wav,b.wav,1\na.wav,c.wav,0\n",
+        "the first and second label sets\n1 a.wav b.wav\n0 a.wav c.wav\n",
         "# made in May\n1\ta.wav\tb.wav\n0\ta.wav\tc.wav\n",
     ],
 )
 def test_trial_lists_as_people_save_them(saved, text):
     assert lists.read_trials(saved(text)) == [Trial("a.wav", "b.wav", True), Trial("a.wav", "c.wav", False)]
+
+
+def test_a_header_is_no_trial_and_says_which_column_is_which(saved):
+    assert lists.read_trials(saved("test enrol\nb.wav ann\n")) == [Trial("ann", "b.wav", None)]
+    table = saved("llr;first;second;label\n-2,5;1;b.wav;0\n")
+    assert lists.read_trials(table) == [Trial("1", "b.wav", False)]
+    assert lists.read_scores(table) == [("1", "b.wav", -2.5)]
+
+
+def test_a_quote_that_only_another_separator_would_misread_is_harmless(saved):
+    assert len(lists.read_trials(saved('1,"a ",b.wav\n' + f"0,a.wav,{'c' * 200}.wav\n" * 900))) == 901
+
+
+def test_a_score_too_large_to_add_up_is_refused(saved):
+    with pytest.raises(FileError, match="line 2 is not"):
+        lists.read_scores(saved("a.wav b.wav 1\na.wav c.wav 1e308\n"))
 
 
 @pytest.mark.parametrize("text", ["1 a.wav b.wav\n1 a.wav\n0 a.wav c.wav\n", "1 a.wav b.wav\nmaybe a.wav c.wav\n0 a b"])

@@ -3,26 +3,33 @@
 import csv
 import io
 import logging
-import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from whosevoice.errors import FileError, file_errors
+from whosevoice.api.cells import MAX_TITLE_LINES, SEPARATORS, named_rows, opening_rows, rows
+from whosevoice.errors import FileError, GalleryError, file_errors
+from whosevoice.gallery.speakers import clean_name
 from whosevoice.media.sources import files_in
 from whosevoice.text import read_text
 
 PathLike: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
-_MAX_TITLE_LINES = 20
-_COLUMNS = {
+_MAX_SCORE = 1e100  # sums of larger ones overflow
+_SPEAKER_COLUMNS = {
     **dict.fromkeys(("speaker", "name"), "speaker"),
     **dict.fromkeys(("path", "file", "filename"), "path"),
     "session": "session",
     **dict.fromkeys(("text", "transcript"), "text"),
+}
+_TRIAL_COLUMNS = {
+    **dict.fromkeys(("first", "enrol", "enroll", "enrolment", "enrollment", "model", "modelid"), "first"),
+    **dict.fromkeys(("second", "test", "probe", "segment", "segmentid"), "second"),
+    **dict.fromkeys(("label", "target", "targettype"), "label"),
+    **dict.fromkeys(("score", "llr"), "score"),
 }
 _WORD_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False}
 _FLAG_LABELS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
@@ -56,10 +63,10 @@ def beside(list_path: PathLike, entry: str) -> str:
 def read_speakers(path: PathLike) -> list[Labelled]:
     """From a table with `speaker` and `path` columns, or a folder with a subfolder for each speaker."""
     with file_errors(path):
-        rows = list(_speakers_in_folder(Path(path)) if Path(path).is_dir() else _speakers_in_table(path))
-    if not rows:
+        found = list(_speakers_in_folder(Path(path)) if Path(path).is_dir() else _speakers_in_table(path))
+    if not found:
         raise FileError(path, "it lists no recordings")
-    return rows
+    return found
 
 
 def _speakers_in_folder(folder: Path) -> Iterator[Labelled]:
@@ -71,36 +78,20 @@ def _speakers_in_folder(folder: Path) -> Iterator[Labelled]:
 
 
 def _speakers_in_table(path: PathLike) -> Iterator[Labelled]:
-    text = read_text(path)
-    for separator in ",;\t|":
-        rows = _rows(text, separator, path)
-        for line, header in rows:
-            names = [cell.lower() for cell in header]
-            # An exact name outranks a synonym.
-            columns = {_COLUMNS[name]: at for at, name in enumerate(names) if name in _COLUMNS}
-            columns |= {name: at for at, name in enumerate(names) if name in _COLUMNS.values()}
-            if {"speaker", "path"} <= columns.keys():
-                if any(names.count(name) > 1 for name in columns):
-                    raise FileError(path, f"line {line} names a column twice")
-                return (_to_labelled(path, *row, columns, len(header)) for row in rows if row[1] != header)
-            if line > _MAX_TITLE_LINES:
-                break
-    raise FileError(path, "it has no header row with the columns speaker and path")
-
-
-def _to_labelled(path: PathLike, line: int, cells: list[str], columns: dict[str, int], width: int) -> Labelled:
-    if any(cells[width:]):
-        raise FileError(path, f"line {line} has more cells than the header; quote those that hold the separator")
-    row = {name: cells[at] for name, at in columns.items() if at < len(cells) and cells[at]}
-    for name in ("speaker", "path"):
-        if name not in row:
-            raise FileError(path, f"line {line} has no {name}")
-    return Labelled(row["speaker"], beside(path, row["path"]), row.get("session"), row.get("text"))
+    table = named_rows(read_text(path).split("\n"), path, _SPEAKER_COLUMNS, ("speaker", "path"))
+    if table is None:
+        raise FileError(path, "it has no header row with the columns speaker and path")
+    for line, row in table:
+        try:
+            clean_name(row["speaker"])
+        except GalleryError as error:
+            raise FileError(path, f"line {line}: {error}") from None
+        yield Labelled(row["speaker"], beside(path, row["path"]), row.get("session"), row.get("text"))
 
 
 def read_trials(path: PathLike) -> list[Trial]:
     """VoxCeleb's `1 first second`, Kaldi's `first second target`, or `first second` with no label."""
-    return _read_rows(path, _to_trial, "`1 first second` or `first second target`")
+    return _read_pairs(path, "label", _to_trial, "`1 first second` or `first second target`")
 
 
 def _to_trial(cells: list[str]) -> Trial | None:
@@ -115,7 +106,7 @@ def _to_trial(cells: list[str]) -> Trial | None:
 
 
 def read_scores(path: PathLike) -> list[tuple[str, str, float]]:
-    return _read_rows(path, _to_score, "`first second score`, with a finite number")
+    return _read_pairs(path, "score", _to_score, "`first second score`, with a finite number")
 
 
 def _to_score(cells: list[str]) -> tuple[str, str, float] | None:
@@ -124,40 +115,55 @@ def _to_score(cells: list[str]) -> tuple[str, str, float] | None:
         score = float(text.replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
-    return (first, second, score) if math.isfinite(score) else None
+    return (first, second, score) if abs(score) < _MAX_SCORE else None
 
 
 def format_scores(scores: list[tuple[str, str, float]]) -> str:
     text = io.StringIO()
-    rows = ((first, second, f"{score:.4f}") for first, second, score in scores)
-    csv.writer(text, delimiter=" ", lineterminator="\n").writerows(rows)
+    spelt = ((first, second, f"{score:.4f}") for first, second, score in scores)
+    csv.writer(text, delimiter=" ", lineterminator="\n").writerows(spelt)
     return text.getvalue()
 
 
-def _read_rows(path: PathLike, parse: Callable[[list[str]], T | None], form: str) -> list[T]:
+def _read_pairs(path: PathLike, third: str, parse: Callable[[list[str]], T | None], form: str) -> list[T]:
+    """By the names of the columns where a header gives them, and else by their places."""
+    lines, wanted = read_text(path).split("\n"), ("first", "second", third)
+    table = named_rows(lines, path, _TRIAL_COLUMNS, wanted)
+    parsed = [] if table else _read_by_place(lines, path, parse, form)
+    for line, named in table or ():
+        if (flag := _FLAG_LABELS.get(named.get("label", "").lower())) is not None:
+            named["label"] = "target" if flag else "nontarget"  # or a speaker called 1 would be taken for the label
+        cells = [named[name] for name in wanted if name in named]
+        if not (row := parse(cells)):
+            raise _not_of_form(path, line, cells, form)
+        parsed.append(row)
+    if not parsed:
+        raise FileError(path, f"it has no line of the form {form}")
+    return parsed
+
+
+def _read_by_place(lines: list[str], path: PathLike, parse: Callable[[list[str]], T | None], form: str) -> list[T]:
     """Rows of one width under any title, with the separator that suits the first lines best."""
-    text = read_text(path)
-    opening = "\n".join(text.split("\n", 1000)[:1000])
 
     def fit(layout: tuple[str, int]) -> int:
-        rows = (_filled(cells) for _, cells in _rows(opening, layout[0], path))
+        opening = (_filled(cells) for _, cells in opening_rows(lines, layout[0]))
         # A separator that splits a line in two may only have cut through a path, so three cells weigh more.
-        return sum(len(cells) for cells in rows if len(cells) == layout[1] and parse(cells))
+        return sum(len(cells) for cells in opening if len(cells) == layout[1] and parse(cells))
 
-    separator, width = max(((each, width) for width in (3, 2) for each in "\t;,| "), key=fit)
+    separator, width = max(((each, width) for width in (3, 2) for each in SEPARATORS), key=fit)
     parsed: list[T] = []
     headings: dict[int, list[str]] = {}
-    for line, cells in _rows(text, separator, path):
+    for line, cells in rows(lines, separator, path):
         cells = _filled(cells)
         if len(cells) == width and (row := parse(cells)):
             parsed.append(row)
             last_parsed = cells
-        elif not parsed and len(headings) < _MAX_TITLE_LINES:
+        elif not parsed and len(headings) < MAX_TITLE_LINES:
             headings[line] = cells
         elif cells not in headings.values():
             raise _not_of_form(path, line, cells, form)
     if not parsed:
-        raise FileError(path, f"it has no line of the form {form}")
+        return []
     suffixes = {Path(cell).suffix for cell in last_parsed} - {""}
     for line, cells in headings.items():
         if any(Path(cell).suffix in suffixes for cell in cells):  # a title names no recording
@@ -172,17 +178,3 @@ def _not_of_form(path: PathLike, line: int, cells: list[str], form: str) -> File
 
 def _filled(cells: list[str]) -> list[str]:
     return [cell for cell in cells if cell]
-
-
-def _rows(text: str, separator: str, path: PathLike) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and trimmed cells, less empty rows and comments."""
-    if separator == " ":
-        text = text.replace("\t", " ").replace("\xa0", " ")
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells) and cells[0] != "#" and not cells[0].startswith("# "):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise FileError(path, f"line {reader.line_num} cannot be read: {error}") from None
