@@ -3,14 +3,17 @@
 import hashlib
 import io
 import math
+import operator
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from whosevoice.errors import FileError, file_errors
 from whosevoice.media import g729
+from whosevoice.media.audio import check_shape
 from whosevoice.media.recording import Bitstream, Recording, regroup
 from whosevoice.types import Floats
 
@@ -19,6 +22,7 @@ Piece = tuple[float, bytes]
 
 _PIECE_SAMPLES = 1 << 20
 _FULL_SCALE = 1 << 23
+_LARGEST_SCALE = 2.0**34  # no louder sound is accepted
 _FLAC_RATE = 48000  # FLAC cannot express every rate, so the true one is kept beside it
 
 
@@ -51,15 +55,32 @@ class Packed:
         self._spool.close()
 
 
-def unpack(file: str, encoding: str, rate: int, pieces: Callable[[], Iterator[Piece]]) -> Recording:
-    if encoding != "g729":
-        return Recording(file, rate, lambda: (_from_flac(*piece, file) for piece in pieces()))
-    try:
-        content = b"".join(zlib.decompress(data) for _, data in pieces())
-    except zlib.error:
-        raise FileError(file, "its copy in the gallery is damaged") from None
+def unpack(
+    file: str, encoding: str, rate: int, pieces: Callable[[], Iterator[Piece]], place: str = "the gallery"
+) -> Recording:
+    """`place` says where the pieces are kept, should they be damaged. Any cell may then hold anything."""
+
+    @contextmanager
+    def decoding() -> Iterator[None]:
+        try:
+            yield
+        except (FileError, RuntimeError, TypeError, ValueError, zlib.error):  # libsndfile's are RuntimeErrors
+            raise FileError(file, f"its copy in {place} is damaged; remove it and enrol it again") from None
+
+    def read() -> Iterator[Floats]:
+        with decoding():
+            yield from (_from_flac(*piece) for piece in pieces())
+
+    with decoding():
+        check_shape(operator.index(rate), 1, file)
+        if encoding == "g729":
+            return g729.from_bitstream(_from_rows(b"".join(zlib.decompress(data) for _, data in pieces())), file)
+    return Recording(file, rate, read)
+
+
+def _from_rows(content: bytes) -> Bitstream:
     rows = np.frombuffer(content, np.uint8).reshape(-1, 1 + g729.FRAME_BYTES)
-    return g729.from_bitstream(Bitstream(rows[:, 1:].copy(), rows[:, 0].copy()), file)
+    return Bitstream(rows[:, 1:].copy(), rows[:, 0].copy())
 
 
 def _to_flac(samples: Floats) -> Piece:
@@ -74,10 +95,11 @@ def _to_flac(samples: Floats) -> Piece:
     return scale, coded.getvalue()
 
 
-def _from_flac(scale: float, data: bytes, file: str) -> Floats:
+def _from_flac(scale: float, data: bytes) -> Floats:
     import soundfile
 
-    try:
-        return soundfile.read(io.BytesIO(data), dtype="float32")[0] * np.float32(scale)
-    except soundfile.LibsndfileError:
-        raise FileError(file, "its copy in the gallery is damaged") from None
+    with soundfile.SoundFile(io.BytesIO(data)) as flac:
+        # No checksum covers the header, whose length says how much memory to take.
+        if flac.channels != 1 or flac.frames > _PIECE_SAMPLES or not 0 < scale <= _LARGEST_SCALE:
+            raise ValueError
+        return flac.read(dtype="float32") * np.float32(scale)

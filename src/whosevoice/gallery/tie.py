@@ -28,6 +28,8 @@ def get_tie(database: Database) -> Tie | None:
 
     with database.reading() as connection:
         row = read_tie(connection)
+    if row and not all(isinstance(cell, str) for cell in row):
+        raise GalleryError(f"{database.path}: its record of the system that it is tied to is damaged")
     return Tie(*row, files) if row else None
 
 

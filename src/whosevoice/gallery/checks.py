@@ -1,0 +1,56 @@
+"""Finds damaged rows. SQLite keeps no checksums, so after a fault on the disk any cell may hold anything."""
+
+import math
+import sqlite3
+from collections import deque
+from typing import Any, get_args
+
+import numpy as np
+
+from whosevoice.errors import Error, FileError
+from whosevoice.gallery import sound
+from whosevoice.gallery.database import Database
+from whosevoice.types import Band, Evidence
+
+_BANDS = get_args(Band)
+_MAX_SECONDS = 1e9
+
+
+def damaged(database: Database, name: object) -> Error:
+    return database.refusal(f"what it holds of {name!r} is damaged; remove them and enrol them again")
+
+
+def to_evidence(database: Database, name: str, seconds: Any, band: Any, width: Any, data: Any) -> Evidence:
+    """From the cells of a row of `evidence`."""
+    try:
+        values = np.frombuffer(data, "<f4")
+        if band in _BANDS and 0 <= seconds < _MAX_SECONDS and math.isfinite(np.vdot(values, values)):
+            return Evidence(values if width == 0 else values.reshape(len(values) // width, width), seconds, band)
+    except (TypeError, ValueError):
+        pass
+    raise damaged(database, name)
+
+
+def check_speaker(database: Database, connection: sqlite3.Connection, name: str, speaker: int) -> None:
+    """Reads and decodes all that is kept of one person."""
+    rows = connection.execute(
+        "SELECT id, encoding, rate, digest, file, added, speech_seconds FROM recordings WHERE speaker = ?", (speaker,)
+    )
+    for recording, encoding, rate, *described, seconds in rows:
+        query = "SELECT fingerprint, speech_seconds, band, width, data FROM evidence WHERE recording = ?"
+        evidence = [to_evidence(database, name, *cells) for _, *cells in connection.execute(query, (recording,))]
+        is_described = list(map(type, [*described, seconds])) == [bytes, str, str, float] and seconds < _MAX_SECONDS
+        has_voice = bool(evidence) if encoding == "none" else _has_sound(connection, recording, encoding, rate)
+        if not (is_described and has_voice and isinstance(rate, int)):
+            raise damaged(database, name)
+
+
+def _has_sound(connection: sqlite3.Connection, recording: int, encoding: str, rate: int) -> bool:
+    query = "SELECT {} FROM sound WHERE recording = ? ORDER BY position"
+    positions = [position for (position,) in connection.execute(query.format("position"), (recording,))]
+    try:
+        kept = sound.unpack("", encoding, rate, lambda: connection.execute(query.format("scale, data"), (recording,)))
+        deque(() if kept.bitstream else kept.read(), maxlen=0)
+    except FileError:
+        return False
+    return bool(positions) and positions == list(range(len(positions)))
