@@ -1,13 +1,13 @@
-"""Managing a gallery. Nothing here loads audio libraries or models, so it starts at once."""
+"""Managing a gallery. Only playing a recording loads audio libraries, so the rest starts at once."""
 
 import os
 from pathlib import Path
 from typing import Self
 
-from whosevoice.errors import FileError
+from whosevoice.errors import FileError, GalleryError
 from whosevoice.gallery import speakers, transfer
 from whosevoice.gallery.database import Database
-from whosevoice.gallery.speakers import Speaker
+from whosevoice.gallery.speakers import EnrolledRecording, Speaker
 from whosevoice.gallery.tie import get_tie
 
 
@@ -46,6 +46,24 @@ class Gallery:
 
     def speakers(self) -> list[Speaker]:
         return speakers.list_speakers(self._database)
+
+    def recordings(self, name: str) -> list[EnrolledRecording]:
+        """One person's recordings, oldest first."""
+        return speakers.list_recordings(self._database, name)
+
+    def write_recording(self, recording: int, output: str | os.PathLike[str]) -> None:
+        """Saves the enrolled sound with this `id` as 16-bit WAV, to listen to."""
+        from whosevoice.api.playback import write_wav
+        from whosevoice.gallery import recordings
+
+        speakers.require_recording(self._database, recording)
+        if self.tied_to:
+            raise GalleryError(f"{self.path}: it is voiceprint-only, so it keeps no sound")
+        write_wav(recordings.load(self._database, recording), output, inputs=[self.path.expanduser()])
+
+    def remove_recording(self, recording: int) -> None:
+        """Erases the recording with this `id`, and its speaker too if it was their last."""
+        speakers.remove_recording(self._database, recording)
 
     def rename(self, name: str, new_name: str) -> None:
         speakers.rename(self._database, name, new_name)

@@ -13,9 +13,10 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from whosevoice.api.hearing import Hearing
 from whosevoice.api.matching import Matcher
 from whosevoice.api.results import Identification
 from whosevoice.errors import Error, FileError
@@ -23,10 +24,7 @@ from whosevoice.features.inference import SAMPLES
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.voip import LiveStream, Receiver, follow_capture
 from whosevoice.parallel import one_thread_each, ordered_map
-from whosevoice.types import NOTHING_HEARD, Evidence
 
-_FIRST_PIECE_SECONDS, _LATER_PIECE_SECONDS = 2.5, 5.0
-_FIRST_LOOK_SECONDS = 1.0
 _SOCKET_BUFFER_BYTES = 64 << 20
 _SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55  # Linux
 _DATAGRAMS_AT_ONCE = 5000
@@ -40,15 +38,12 @@ log = logging.getLogger("whosevoice")
 @dataclass
 class _Call:
     live: LiveStream
-    evidence: Evidence = NOTHING_HEARD
-    n_looks: int = 0
-    next_look_seconds: float = _FIRST_LOOK_SECONDS
+    hearing: Hearing
     busy: bool = False
 
     def urgency(self) -> float:
         """The waiting sound, in pieces."""
-        piece_seconds = _LATER_PIECE_SECONDS if self.n_looks else _FIRST_PIECE_SECONDS
-        return math.inf if self.live.ended else self.live.waiting_seconds / piece_seconds
+        return math.inf if self.live.ended else self.live.waiting_seconds / self.hearing.piece_seconds
 
 
 @dataclass(frozen=True)
@@ -61,11 +56,7 @@ class _Piece:
 
 @dataclass
 class Looks:
-    """Hears each stream in pieces, and looks at the gallery whenever its speech has doubled.
-
-    The looks share one false-accept rate: the final one has half of it, and the others a quarter, an
-    eighth and so on. So a stranger is named in any line of a call no more often than in one answer on a file.
-    """
+    """A `Hearing` for each stream, and whose turn it is to be heard."""
 
     matcher: Matcher
     false_accept: float
@@ -81,7 +72,7 @@ class Looks:
         """New sound that is worth hearing, from the streams that have waited longest."""
         for live in receiver.streams():
             if live not in self.calls:
-                self.calls[live] = _Call(live)
+                self.calls[live] = _Call(live, Hearing(self.matcher, self.false_accept))
                 self.n_streams += 1
         ready = [call for call in self.calls.values() if not call.busy and call.urgency() >= 1]
         pieces = []
@@ -92,21 +83,7 @@ class Looks:
 
     def hear(self, piece: _Piece, file: str) -> Identification | None:
         """Safe in any thread, since a call has one piece out at a time."""
-        call, recogniser = piece.call, self.matcher.recogniser
-        if piece.stream.unusable:
-            call.evidence = NOTHING_HEARD
-        elif piece.recording:
-            call.evidence = recogniser.system.combine([call.evidence, recogniser.extract(piece.recording)])
-        if piece.final:
-            share = 1 / 2
-        elif call.evidence.speech_seconds >= call.next_look_seconds:
-            call.n_looks += 1
-            call.next_look_seconds = 2 * call.evidence.speech_seconds
-            share = 1 / 2 ** (call.n_looks + 1)
-        else:
-            return None
-        answer = self.matcher.identify(file, None, piece.stream, call.evidence, self.false_accept * share)
-        return replace(answer, final=piece.final)
+        return piece.call.hearing.hear(file, piece.stream, piece.recording, piece.final)
 
     def release(self, pieces: list[_Piece]) -> None:
         for piece in pieces:

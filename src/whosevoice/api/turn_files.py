@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from whosevoice.api.lists import PathLike
 from whosevoice.api.results import Failure
 from whosevoice.diarization import names
-from whosevoice.diarization.formats import FORMATS
+from whosevoice.diarization.formats import FORMATS, Format
 from whosevoice.diarization.results import Diarization, Participant
 from whosevoice.diarization.tracks import Track
 from whosevoice.errors import Error, FileError, file_errors
@@ -31,8 +31,8 @@ class Writer:
         formats: Iterable[str] | None,
     ) -> None:
         chosen = [name.lower() for name in ([formats] if isinstance(formats, str) else formats or ())]
-        if unknown := [name for name in chosen if name not in FORMATS]:
-            raise Error(f"{unknown[0]}: no such format; choose from {', '.join(FORMATS)}")
+        for name in chosen:
+            _find_format(name)
         if chosen and output is None:
             raise Error("a format needs a folder to be written to; give --output")
         self._wanted = [(Path(output), name) for name in chosen or FORMATS] if output is not None else []
@@ -72,6 +72,20 @@ class Writer:
         with replacing(path, self._inputs) as binary:
             write_speech(track, binary)
         return replace(talker, extracted=str(path))
+
+
+def format_turns(result: Diarization, format: str) -> tuple[str, str]:
+    """A file name for the turns in one of `diarize`'s formats, and its text. No file is looked at."""
+    chosen = _find_format(format.lower())
+    name = _stem(result.file) + chosen.suffix
+    # ELAN's form would look for the recording, to link to it.
+    return name, chosen.write(replace(result, file="") if chosen is FORMATS["elan"] else result, Path(name))
+
+
+def _find_format(name: str) -> Format:
+    if name not in FORMATS:
+        raise Error(f"{name}: no such format; choose from {', '.join(FORMATS)}")
+    return FORMATS[name]
 
 
 def _stem(file: Source | Failure) -> str:

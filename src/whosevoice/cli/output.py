@@ -7,12 +7,12 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any, TypeVar
 
 import typer
 
 import whosevoice
+from whosevoice.api.presentation import json_fields
 from whosevoice.progress import Progress, ignore_progress
 
 T = TypeVar("T")
@@ -47,9 +47,7 @@ class NoticeHandler(logging.Handler):
 
 
 def write_json(result: Any) -> None:
-    """A field that is a Python keyword loses its underscore. Vectors belong in files, not in lines."""
-    fields = result if isinstance(result, dict) else asdict(result)
-    print(json.dumps({name.rstrip("_"): value for name, value in fields.items() if name != "vector"}), flush=True)
+    print(json.dumps(json_fields(result)), flush=True)
 
 
 def present(

@@ -3,11 +3,20 @@
 import sqlite3
 import unicodedata
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from whosevoice.errors import GalleryError
 from whosevoice.gallery.database import Database
 
 MAX_NAME_LENGTH = 200
+
+
+class NotEnrolled(GalleryError):
+    """The gallery has no such person or recording."""
+
+
+class BadName(GalleryError):
+    """No gallery can hold this name."""
 
 
 @dataclass(frozen=True)
@@ -17,13 +26,24 @@ class Speaker:
     speech_seconds: float
 
 
+@dataclass(frozen=True)
+class EnrolledRecording:
+    """`file` is the name of the file that it came from, less its folders, and `added` a time in UTC."""
+
+    id: int
+    speaker: str
+    file: str
+    speech_seconds: float
+    added: str
+
+
 def clean_name(name: str) -> str:
     """One spelling for names that look the same, such as those typed on macOS and on Windows."""
     name = unicodedata.normalize("NFC", name).strip()
     if not 0 < len(name) <= MAX_NAME_LENGTH:
-        raise GalleryError(f"a speaker's name must have 1 to {MAX_NAME_LENGTH} characters")
+        raise BadName(f"a speaker's name must have 1 to {MAX_NAME_LENGTH} characters")
     if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
-        raise GalleryError(f"the name {name!r} holds control characters or undecodable bytes")
+        raise BadName(f"the name {name!r} holds control characters or undecodable bytes")
     return name
 
 
@@ -40,8 +60,8 @@ def find_or_add(connection: sqlite3.Connection, name: str) -> int:
     return connection.execute("SELECT id FROM speakers WHERE name = ?", (name,)).fetchone()[0]
 
 
-def not_enrolled(database: Database, name: str) -> GalleryError:
-    return GalleryError(f"{database.path}: nobody is enrolled as {name!r}; `gallery list` shows who is")
+def not_enrolled(database: Database, name: str) -> NotEnrolled:
+    return NotEnrolled(f"{database.path}: nobody is enrolled as {name!r}; `gallery list` shows who is")
 
 
 def list_speakers(database: Database) -> list[Speaker]:
@@ -51,6 +71,25 @@ def list_speakers(database: Database) -> list[Speaker]:
             " JOIN recordings ON speaker = speakers.id GROUP BY name ORDER BY name"
         )
         return [Speaker(*row) for row in rows]
+
+
+def list_recordings(database: Database, name: str) -> list[EnrolledRecording]:
+    with database.reading() as connection:
+        rows = connection.execute(
+            "SELECT id, file, speech_seconds, added FROM recordings WHERE speaker = ? ORDER BY id",
+            (find(database, connection, name),),
+        )
+        # A Windows path parts at either slash, and a gallery may come from any system.
+        return [
+            EnrolledRecording(recording, clean_name(name), PureWindowsPath(file).name, seconds, added)
+            for recording, file, seconds, added in rows
+        ]
+
+
+def require_recording(database: Database, recording: int) -> None:
+    with database.reading() as connection:
+        if not connection.execute("SELECT 1 FROM recordings WHERE id = ?", (recording,)).fetchone():
+            raise NotEnrolled(f"{database.path}: it has no recording {recording}")
 
 
 def rename(database: Database, name: str, new_name: str) -> None:
@@ -69,10 +108,22 @@ def remove(database: Database, *names: str) -> None:
     with database.writing() as connection:
         speakers = [(find(database, connection, name),) for name in names]
         connection.executemany("DELETE FROM speakers WHERE id = ?", speakers)
+    _rewrite(database, "speaker")
+
+
+def remove_recording(database: Database, recording: int) -> None:
+    require_recording(database, recording)
+    with database.writing() as connection:
+        connection.execute("DELETE FROM recordings WHERE id = ?", (recording,))
+        connection.execute("DELETE FROM speakers WHERE id NOT IN (SELECT speaker FROM recordings)")
+    _rewrite(database, "recording")
+
+
+def _rewrite(database: Database, removed: str) -> None:
     try:
         database.rewrite()
     except GalleryError as error:
-        raise GalleryError(f"{error}; the speaker is removed, but the file could not be rebuilt") from None
+        raise GalleryError(f"{error}; the {removed} is removed, but the file could not be rebuilt") from None
 
 
 def _require(database: Database, *names: str) -> None:

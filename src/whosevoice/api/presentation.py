@@ -1,0 +1,26 @@
+"""Results as every interface shows them: JSON fields for programs, and words for people."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+_SCALE = ((1e4, "Very strong"), (1e3, "Strong"), (100, "Moderately strong"), (10, "Moderate"), (2, "Weak"))
+
+
+def json_fields(result: Any) -> dict[str, Any]:
+    """A field that is a Python keyword loses its underscore. Vectors belong in files, not in lines."""
+    fields = result if isinstance(result, dict) else asdict(result)
+    return {name.rstrip("_"): value for name, value in fields.items() if name != "vector"}
+
+
+def times_likelier(llr: float) -> str:
+    """The likelihood ratio, or its inverse if that is larger, to one significant figure."""
+    return "over a million" if abs(llr) > math.log(1e6) else f"{float(f'{math.exp(abs(llr)):.1g}'):,.0f}"
+
+
+def evidence_in_words(llr: float) -> str:
+    """Such as "Strong evidence for the same voice". The scale ends where the calibrations' support does."""
+    for least, strength in _SCALE:
+        if abs(llr) >= math.log(least):
+            return f"{strength} evidence for {'the same voice' if llr > 0 else 'different voices'}"
+    return "No evidence either way"

@@ -1,0 +1,118 @@
+"""What the page's timeline stands on: corrections, waveforms and lengths."""
+
+import io
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+
+import whosevoice
+from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, samples_of
+from whosevoice import Diarization, Participant, Turn
+from whosevoice.api.corrections import check_diarization, enroll_talker, extract_talker, move_turn, name_talker
+from whosevoice.api.lengths import measure_length
+from whosevoice.api.playback import waveforms
+from whosevoice.api.presentation import evidence_in_words
+from whosevoice.diarization import segmentation
+
+
+def made_of(*turns, channel=0):
+    """From (start, end, label), all of it clean."""
+    labels = dict.fromkeys(label for *_, label in turns)
+    own = {label: tuple((start, end) for start, end, who in turns if who == label) for label in labels}
+    talkers = (Participant(who, who, None, sum(b - a for a, b in spans), spans, channel) for who, spans in own.items())
+    return Diarization("f", tuple(Turn("f", a, b, who, who, channel) for a, b, who in turns), tuple(talkers), 60, "x")
+
+
+def test_a_moved_turn_becomes_clean_speech_away_from_other_voices():
+    result = made_of((0, 4, "talker1"), (4, 8, "talker1"), (7, 9, "talker2"), (12, 14, "talker3"))
+    first, second, third = move_turn(result, 1, "talker3").talkers
+    assert (first.clean, first.seconds, second) == (((0, 3.85),), 4, result.talkers[1])
+    assert (third.clean, third.seconds) == (((4.15, 6.85), (12, 14)), 6)
+    joined = move_turn(result, 2, "talker1")
+    assert [(turn.start, turn.end, turn.talker) for turn in joined.turns] == [(0, 9, "talker1"), (12, 14, "talker3")]
+    assert [each.talker for each in move_turn(result, 0).talkers] == ["talker1", "talker2", "talker3", "talker4"]
+    with pytest.raises(whosevoice.Error, match="another channel"):
+        move_turn(made_of((0, 1, "channel0-talker1"), (1, 2, "channel1-talker1")), 0, "channel1-talker1")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_correction_loses_talk_or_gives_clean_speech_to_two(seed):
+    random, times = np.random.default_rng(seed), np.arange(0.005, 60, 0.01)
+
+    def count(spans):
+        return sum(((start < times) & (times < end) for start, end in spans), np.zeros(len(times)))
+
+    edges = np.sort(random.choice(600, 24, replace=False)).reshape(-1, 2) / 10
+    result = made_of(*((start, end, f"talker{random.integers(1, 4)}") for start, end in edges.tolist()))
+    for _ in range(20):
+        taker = random.choice([None, *(each.talker for each in result.talkers)])
+        result = check_diarization(move_turn(result, random.integers(len(result.turns)), taker))
+        assert np.array_equal(count((turn.start, turn.end) for turn in result.turns), count(edges))
+        for who in result.talkers:
+            own = count((turn.start, turn.end) for turn in result.turns if turn.talker == who.talker)
+            assert (count(who.clean) <= own).all()
+
+
+def test_turns_from_elsewhere_are_checked():
+    good = name_talker(made_of((0, 4, "talker1"), (5, 6, "talker1")), "talker1", " Åsa ")
+    assert {turn.speaker for turn in check_diarization(good).turns} == {"Åsa"}
+    repeated = replace(good.talkers[0], clean=((0, 4), (0, 4)))
+    for bad in (
+        made_of((0, 1, "=cmd()")),
+        made_of((2, 1, "talker1")),
+        replace(good, seconds=float("nan")),
+        replace(good, talkers=()),
+        replace(good, talkers=(repeated,)),
+    ):
+        with pytest.raises(whosevoice.Error):
+            check_diarization(bad)
+
+
+def test_each_channel_is_drawn_and_extracted_as_diarize_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(segmentation, "load_model", lambda: None)
+    a, b = samples_of(MESSAGE_A)[:80000], samples_of(MESSAGE_B)[:80000]
+    call = (np.array([np.r_[a, 0.01 * b], np.r_[0.01 * a, b]]), 16000)
+    result = whosevoice.diarize(call, system="compact", extract=tmp_path)
+    left, right = waveforms(call)
+    assert [(each.prefix, each.seconds) for each in (left, right)] == [("channel0-", 10), ("channel1-", 10)]
+    assert (max(left.peaks[:500]), max(right.peaks[500:])) == (100, 100)
+    assert max(left.peaks[510:] + right.peaks[:490]) <= 2
+    assert len(result.talkers) == 2
+    for who in result.talkers:
+        extract_talker(call, result, who.talker, tmp_path / "own.wav")
+        assert np.array_equal(soundfile.read(tmp_path / "own.wav")[0], soundfile.read(who.extracted)[0])
+
+
+def test_a_talker_is_enrolled_as_g729_from_their_clean_speech_alone(tmp_path):
+    with whosevoice.open(tmp_path / "voices.db", "compact") as voices:
+        enrolment = enroll_talker(voices, "B", CALL_B, made_of((0, 3, "talker1"), (3, 6, "talker2")), "talker2")
+        voices.write_recording(voices.recordings("B")[0].id, tmp_path / "kept.wav")
+    assert 1 < enrolment.speech_seconds <= soundfile.info(tmp_path / "kept.wav").duration == 3
+    with closing(sqlite3.connect(voices.path)) as gallery:
+        assert gallery.execute("SELECT encoding FROM recordings").fetchall() == [("g729",)]
+
+
+def test_length_is_what_decodes_whatever_the_header_says():
+    soundfile.write(honest := io.BytesIO(), np.zeros(600 * 8000, np.int16), 8000, format="FLAC")
+    lying = bytearray(honest.getvalue())
+    lying[22:26] = (8000).to_bytes(4)  # STREAMINFO's count of samples
+    assert soundfile.info(io.BytesIO(lying)).duration == 1
+    assert measure_length(honest.getvalue(), 60).seconds == 600
+    assert 60 < measure_length(bytes(lying), 60).seconds < 80
+    assert measure_length(CALL_B).seconds == CALL_B.stat().st_size / 1000
+    samples, rate = measure_length(MESSAGE_A).samples
+    assert np.array_equal(samples[0], samples_of(MESSAGE_A, rate))
+
+
+def test_evidence_is_put_in_words():
+    assert [evidence_in_words(np.log(ratio)) for ratio in (1.5, 5, 1 / 50, 5000, 1e9)] == [
+        "No evidence either way",
+        "Weak evidence for the same voice",
+        "Moderate evidence for different voices",
+        "Strong evidence for the same voice",
+        "Very strong evidence for the same voice",
+    ]
