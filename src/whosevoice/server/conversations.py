@@ -1,0 +1,119 @@
+"""The routes behind the page's timeline. The server keeps nothing between them: the client holds file and turns."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Form
+from starlette.responses import FileResponse, Response, StreamingResponse
+
+import whosevoice
+from whosevoice.api import corrections, playback
+from whosevoice.api.presentation import evidence_in_words, json_fields
+from whosevoice.api.turn_files import format_turns
+from whosevoice.server import forms
+from whosevoice.server.forms import MULTIPART, SINGLE_FILES
+from whosevoice.server.limits import TIMELINE_SOURCES
+from whosevoice.server.refusals import EXPECTED
+from whosevoice.server.work import Saved, TheWork, Work, name_of
+
+router = APIRouter(tags=["Conversations"])
+
+_PROGRESS_SECONDS = 0.25
+
+
+@router.post("/timeline", response_class=StreamingResponse, **SINGLE_FILES)
+async def timeline(form: Annotated[forms.Timeline, Form(media_type=MULTIPART)], work: TheWork) -> StreamingResponse:
+    """Diarize a file, and draw its waveforms.
+
+    The answer is JSON Lines. They give `task`, `done` and `total` while the work lasts, and the last one has
+    `diarization`, `evidence` and `waveforms`, or else `error`.
+    """
+
+    async def lines() -> AsyncIterator[str]:
+        running = asyncio.create_task(
+            work.run(lambda file: _timeline(file, form, work), form.file, payload_types=form.payload_types)
+        )
+        try:
+            while not (await asyncio.wait([running], timeout=_PROGRESS_SECONDS))[0]:
+                yield json.dumps(dict(zip(("task", "done", "total"), work.latest, strict=True))) + "\n"
+            yield running.result() + "\n"
+        except EXPECTED as error:
+            yield json.dumps(work.service.refusals.describe(error)[1]) + "\n"
+        finally:
+            running.cancel()
+
+    return StreamingResponse(lines(), media_type="application/jsonl")
+
+
+def _timeline(file: Saved, form: forms.Timeline, work: Work) -> str:
+    waveforms = playback.waveforms(file.sound, form.payload_types)
+    if len(waveforms) > TIMELINE_SOURCES:
+        cause = f"it has more than the {TIMELINE_SOURCES} streams that a timeline shows; filter it to fewer calls"
+        raise whosevoice.FileError(file.path, cause)
+    work.progress("Finding speech", 0, 0)
+    found = whosevoice.diarize(file.sound, progress=work.progress, **form.options(work), **form.pick(work))
+    name = name_of(form.file)
+    found = replace(found, file=name, turns=tuple(replace(turn, file=name) for turn in found.turns))
+    answer = {
+        "diarization": json_fields(found),
+        "evidence": {each.talker: evidence_in_words(each.llr) for each in found.talkers if each.llr is not None},
+        "waveforms": [vars(each) | {"stream": each.stream and json_fields(each.stream)} for each in waveforms],
+    }
+    return json.dumps(answer, separators=(",", ":"))
+
+
+@router.post("/playback", response_class=FileResponse, **SINGLE_FILES)
+async def play(form: Annotated[forms.Playback, Form(media_type=MULTIPART)], work: TheWork) -> FileResponse:
+    """One channel or RTP stream of any file, as WAV."""
+
+    def job(file: Saved) -> None:
+        playback.write_playback(file.sound, work.output(), **form.pick(work))
+
+    await work.run(job, form.file, payload_types=form.payload_types)
+    return FileResponse(work.output(), media_type="audio/wav")
+
+
+@router.post("/talkers/extract", response_class=FileResponse, **SINGLE_FILES)
+async def extract_talker(form: Annotated[forms.OneTalker, Form(media_type=MULTIPART)], work: TheWork) -> FileResponse:
+    """A talker's clean speech, as WAV."""
+
+    def job(file: Saved) -> None:
+        corrections.extract_talker(file.sound, form.diarization, form.talker, work.output(), form.payload_types)
+
+    await work.run(job, form.file, payload_types=form.payload_types)
+    return FileResponse(work.output(), media_type="audio/wav")
+
+
+@router.post("/talkers/enroll", response_model=list[whosevoice.Enrolment], **SINGLE_FILES)
+async def enroll_talker(form: Annotated[forms.EnrollTalker, Form(media_type=MULTIPART)], work: TheWork) -> Any:
+    """Add a talker's clean speech to the gallery."""
+
+    def job(file: Saved) -> whosevoice.Enrolment:
+        voices, turns = work.service.voices, form.diarization
+        return corrections.enroll_talker(voices, form.name, file.path, turns, form.talker, form.payload_types)
+
+    return [replace(await work.run(job, form.file, payload_types=form.payload_types), file=name_of(form.file))]
+
+
+@router.post("/turns/move")
+def move_turn(body: forms.MoveTurn) -> whosevoice.Diarization:
+    """Give a turn to another talker."""
+    return corrections.move_turn(body.diarization, body.turn, body.talker)
+
+
+@router.post("/turns/name")
+def name_talker(body: forms.NameTalker) -> whosevoice.Diarization:
+    """Put a name to a talker's turns. The gallery does not change."""
+    return corrections.name_talker(body.diarization, body.talker, body.name)
+
+
+@router.post("/turns/format", response_class=Response)
+def download_turns(body: forms.FormatTurns) -> Response:
+    """The turns as a file for another tool."""
+    name, text = format_turns(body.diarization, body.format)
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return Response(text, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")

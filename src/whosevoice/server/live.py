@@ -1,0 +1,69 @@
+"""The WebSocket that names the speaker in live PCM."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect, status
+
+from whosevoice.api.hearing import LiveVoice
+from whosevoice.api.presentation import json_fields
+from whosevoice.errors import Error
+from whosevoice.scoring.decisions import FALSE_ACCEPT
+from whosevoice.server import forms
+from whosevoice.server.refusals import busy
+from whosevoice.server.work import Service, TheService
+
+router = APIRouter()
+
+
+class _Options(forms.Strict):
+    rate: int
+    false_accept: forms.FalseAccept = FALSE_ACCEPT
+
+
+@router.websocket("/live")
+async def live(socket: WebSocket, options: Annotated[_Options, Query()], service: TheService) -> None:
+    if service.n_live_streams >= service.limits.live_streams:
+        raise busy(f"{service.limits.live_streams} live streams")
+    service.n_live_streams += 1
+    try:
+        with suppress(WebSocketDisconnect):
+            await socket.accept()
+            try:
+                await _follow(socket, options, service)
+            except Error as error:
+                await socket.send_json(service.refusals.describe(error)[1])
+                await socket.close(status.WS_1008_POLICY_VIOLATION)
+            else:
+                await socket.close()
+    finally:
+        service.n_live_streams -= 1
+
+
+async def _follow(socket: WebSocket, options: _Options, service: Service) -> None:
+    """A message is read only once the last is heard, so a fast sender is slowed down and nothing piles up."""
+    run, limits = partial(asyncio.get_running_loop().run_in_executor, service.short_lane), service.limits
+    voice = await run(lambda: LiveVoice(service.voices, options.rate, false_accept=options.false_accept))
+    while pcm := await _next_sound(socket, limits.idle_seconds):
+        for answer in await run(voice.feed, pcm):
+            await socket.send_json(json_fields(answer))
+        if voice.seconds > limits.seconds:
+            raise Error(f"the stream is longer than the limit of {limits.seconds / 60:g} minutes")
+    await socket.send_json(json_fields(await run(voice.finish)))
+
+
+async def _next_sound(socket: WebSocket, idle_seconds: float) -> bytes | None:
+    """None once the client has said `end`."""
+    try:
+        async with asyncio.timeout(idle_seconds):
+            while (message := await socket.receive()).get("bytes") == b"":
+                pass
+    except TimeoutError:
+        raise Error(f"the stream sent nothing for {idle_seconds:g} s") from None
+    if message["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    if message.get("text") not in (None, "end"):
+        raise Error("send binary messages of mono 16-bit little-endian PCM, and then the text `end`")
+    return message.get("bytes")

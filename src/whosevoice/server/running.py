@@ -1,0 +1,122 @@
+"""Starting and stopping the server."""
+
+import ipaddress
+import logging
+import os
+import re
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+import uvicorn
+
+from whosevoice.api.voices import Voices
+from whosevoice.errors import Error
+from whosevoice.parallel import count_cores, one_thread_each
+from whosevoice.server.app import build_app
+from whosevoice.server.limits import MESSAGE_BYTES, Limits
+from whosevoice.server.scratch import scratch_folder
+from whosevoice.server.work import Service
+
+_GRACE_SECONDS = 2
+_TICK_SECONDS = 0.1
+
+log = logging.getLogger("whosevoice")
+
+
+def serve(
+    port: int = 8765,
+    host: str = "127.0.0.1",
+    *,
+    gallery: str | os.PathLike[str] | None = None,
+    system: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    allowed_hosts: Iterable[str] = (),
+    limits: Limits | None = None,
+    jobs: int | None = None,
+    open_browser: bool = False,
+    ready: Callable[[str], object] = lambda link: print(link, flush=True),
+    stop: threading.Event | None = None,
+) -> None:
+    """Serves the page and the HTTP API until Ctrl-C, or until `stop` is set.
+
+    The token is `token`, or else `WHOSEVOICE_TOKEN`, or else random. `ready` gets the link that carries it.
+    """
+    token = token or os.environ.get("WHOSEVOICE_TOKEN") or secrets.token_urlsafe(32)
+    if not re.fullmatch("[!-~]+", token):
+        raise Error("the token may hold only ASCII letters, digits and punctuation, since it travels in a header")
+    with (
+        _bind(host, port) as listener,
+        Voices(gallery, system, jobs=jobs) as voices,
+        scratch_folder() as scratch,
+        one_thread_each(),
+        closing(Service(voices, system, count_cores(jobs), limits or Limits(), scratch)) as service,
+    ):
+        voices.matcher.recogniser.warn_if_uncalibrated()
+        if voices.speakers():
+            voices.matcher.enrolled()
+        config = uvicorn.Config(
+            build_app(service, token, [host, *allowed_hosts]),
+            lifespan="off",
+            log_config=None,
+            log_level="error",  # anything more would log URLs, which hold names
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws_max_size=MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        # A browser never sends what follows the #, so no log or referrer can hold it.
+        link = f"{_origin(listener)}/#token={quote(token, safe='')}"
+        if open_browser:
+            _open_in_browser(link, scratch.with_name("open.html"))
+        ready(link)
+        _run(uvicorn.Server(config), listener, stop or threading.Event())
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Comes before models are loaded, so that a port in use fails at once."""
+    try:
+        family = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)[0][0]
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0].lower()
+        raise Error(f"cannot serve on {host} port {port}: {cause}; choose another with --port or --host") from None
+    # asyncio leaves this off for a socket that it is given, and every answer would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        log.warning("Other machines can reach this server. Voices and the token travel unencrypted unless you add TLS.")
+    return listener
+
+
+def _origin(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _open_in_browser(link: str, private_page: Path) -> None:
+    """By way of a private file, since other users of the machine can read a browser's command line."""
+    private_page.write_text(f'<meta http-equiv="refresh" content="0;url={escape(link)}">', "utf-8")
+    threading.Thread(target=webbrowser.open, args=[private_page.as_uri()], daemon=True).start()
+
+
+def _run(server: uvicorn.Server, listener: socket.socket, stop: threading.Event) -> None:
+    """In another thread, where Uvicorn leaves signals alone. It would raise them again before we had cleared up."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(server.run, [listener])
+        try:
+            with suppress(KeyboardInterrupt):
+                while not (running.done() or stop.wait(_TICK_SECONDS)):
+                    pass
+        finally:
+            server.should_exit = True
+        running.result()

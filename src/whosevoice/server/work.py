@@ -1,0 +1,191 @@
+"""Runs the public calls on uploads, in two lanes of threads, so that short jobs never wait behind long ones."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path, PurePath
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request, UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+
+from whosevoice.api.lengths import measure_length
+from whosevoice.api.voices import Voices
+from whosevoice.diarization.names import as_file_name
+from whosevoice.errors import FileError
+from whosevoice.media.sources import Source
+from whosevoice.server.limits import Limits
+from whosevoice.server.refusals import Refusals, TooLong, busy
+
+T = TypeVar("T")
+
+SHORT_SECONDS = 60
+_SHORT_BYTES = 32_000_000
+_TICK_SECONDS = 0.2
+_MAX_SUFFIX = 16
+
+
+class Service:
+    """What all requests share. `system` and `jobs` are as the server was started with them."""
+
+    def __init__(
+        self, voices: Voices, system: str | os.PathLike[str] | None, jobs: int, limits: Limits, scratch: Path
+    ) -> None:
+        self.voices, self.system, self.jobs, self.limits = voices, system, jobs, limits
+        self.refusals = Refusals(voices.path, [voices.matcher.recogniser.name])
+        self.short_lane, self.long_lane = ThreadPoolExecutor(jobs), ThreadPoolExecutor(max(jobs // 2, 1))
+        self.n_long_jobs = self.n_live_streams = 0
+        self._scratch, self._numbers = scratch, count()
+
+    def new_folder(self) -> Path:
+        """A path that no other request has. It is not made yet."""
+        return self._scratch / str(next(self._numbers))
+
+    def close(self) -> None:
+        for lane in (self.short_lane, self.long_lane):
+            lane.shutdown(wait=False, cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """An upload on disk. `sound` is the same, but already decoded if it is short."""
+
+    path: Path
+    sound: Source
+
+
+class _IsLong(Exception):
+    pass
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class Work:
+    """One request's files and jobs. A client's file name only ever becomes one harmless step of a path."""
+
+    def __init__(self, service: Service, request: Request) -> None:
+        self.service, self._request = service, request
+        self.latest: tuple[str, int, int] = ("Waiting", 0, 0)
+        self._folder = service.new_folder()
+        self._saved: dict[UploadFile, Path] = {}
+        self._numbers, self._is_over = count(), False
+
+    def output(self) -> Path:
+        """Where to write an answer that is a file."""
+        return self._folder / "output"
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        """Also the way to end a job that nobody waits for."""
+        if self._is_over:
+            raise _Abandoned
+        self.latest = (task, done, total)
+
+    def save(self, upload: UploadFile) -> Path:
+        """The name is kept as far as it can be, since raw formats are known by it and the gallery notes it."""
+        if upload not in self._saved:
+            name = PurePath(name_of(upload).replace("\\", "/"))
+            stem, suffix = (name.stem, name.suffix) if len(name.suffix) <= _MAX_SUFFIX else (name.name, "")
+            path = self._folder / str(next(self._numbers)) / (as_file_name(stem) + as_file_name(f"_{suffix}")[1:])
+            self._saved[upload] = path
+            try:
+                path.parent.mkdir(parents=True)
+                with path.open("wb") as binary:
+                    upload.file.seek(0)
+                    shutil.copyfileobj(upload.file, binary)
+            except OSError as error:
+                raise HTTPException(507, f"the upload cannot be kept: {error.strerror}") from None
+        return self._saved[upload]
+
+    async def run(self, job: Callable[..., T], *uploads: UploadFile, payload_types: Mapping[int, str] | None) -> T:
+        """Calls `job` with a `Saved` for each upload. A job that proves long starts again in the long lane."""
+        service, limit = self.service, self.service.limits.seconds
+
+        def prepare(upload: UploadFile, most_seconds: float) -> Saved:
+            path = self.save(upload)
+            length = measure_length(path, min(most_seconds, limit), payload_types)
+            if length.seconds > limit:
+                raise TooLong(path, f"it holds more sound than the limit of {limit / 60:g} minutes")
+            if length.seconds > most_seconds:
+                raise _IsLong
+            return Saved(path, length.samples or path)
+
+        def attempt(most_seconds: float) -> T:
+            try:
+                self.progress("Reading", 0, 0)
+                return job(*[prepare(each, most_seconds) for each in uploads])
+            except FileError as error:
+                raise self._renamed(error, uploads[0]) from None
+            finally:
+                for upload in uploads:
+                    self._discard(upload)
+                if self._is_over:  # the request has gone, and cannot clear what was written since
+                    self.close()
+
+        try:
+            if sum(each.size or 0 for each in uploads) <= _SHORT_BYTES:
+                return await self._wait(service.short_lane.submit(attempt, SHORT_SECONDS))
+        except _IsLong:
+            self.latest = ("Waiting", 0, 0)
+        if service.n_long_jobs >= service.limits.long_jobs:
+            raise busy(f"{service.limits.long_jobs} long recordings")
+        service.n_long_jobs += 1
+        try:
+            return await self._wait(service.long_lane.submit(attempt, limit))
+        finally:
+            service.n_long_jobs -= 1
+
+    def close(self) -> None:
+        self._is_over = True
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _discard(self, upload: UploadFile) -> None:
+        if path := self._saved.pop(upload, None):
+            shutil.rmtree(path.parent, ignore_errors=True)
+
+    async def _wait(self, future: Future[T]) -> T:
+        waiter = asyncio.wrap_future(future)
+        try:
+            while not (await asyncio.wait([waiter], timeout=_TICK_SECONDS))[0]:
+                if await self._request.is_disconnected():
+                    raise HTTPException(499, "the client has gone")
+            return waiter.result()
+        finally:
+            waiter.cancel()
+            del waiter, future  # an error's traceback would hold them, and they it, with all the job's sound
+
+    def _renamed(self, error: FileError, main: UploadFile) -> FileError:
+        """In terms of the client's files. Any other file, such as decoded samples, stands for the main one."""
+        names = {str(path): name_of(upload) for upload, path in self._saved.items()}
+        cause = error.cause
+        for path, name in names.items():
+            cause = cause.replace(path, name)
+        return type(error)(names.get(error.file, name_of(main)), cause)
+
+
+def name_of(upload: UploadFile) -> str:
+    return upload.filename or "upload"
+
+
+async def _service(connection: HTTPConnection) -> Service:
+    return connection.app.state.service
+
+
+TheService = Annotated[Service, Depends(_service)]
+
+
+async def _work(service: TheService, request: Request) -> AsyncIterator[Work]:
+    work = Work(service, request)
+    try:
+        yield work
+    finally:
+        work.close()
+
+
+TheWork = Annotated[Work, Depends(_work)]

@@ -1,0 +1,70 @@
+"""Real servers on free loopback ports, and what tests send them."""
+
+import os
+import queue
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+from websockets.sync.client import connect
+
+import whosevoice
+from tests.sounds import MESSAGE_A, MESSAGE_B, STRANGER, samples_of
+
+TOKEN = "a+token/for&tests"
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def serving(gallery, **options):
+    """Yields a client that has the token. Its `link` is the start-up link."""
+    links, stop = queue.Queue(), threading.Event()
+    options = {"gallery": gallery, "system": "compact", "token": TOKEN, "jobs": 1, **options}
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(whosevoice.serve, 0, ready=links.put, stop=stop, **options)
+        running.add_done_callback(lambda _: links.put(None))
+        try:
+            link = links.get(timeout=120) or running.result()
+            with client_for(link) as client:
+                client.link = link
+                yield client
+        finally:
+            stop.set()
+        running.result()
+
+
+def client_for(link, token=TOKEN):
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=link.partition("#")[0], headers=headers, timeout=120, trust_env=False, verify=False)
+
+
+def send(client, route, *files, **fields):
+    """A file is a path, or a name and bytes. Paths among the fields are files too."""
+    named = [("file", each) for each in files]
+    named += [(name, fields.pop(name)) for name in list(fields) if isinstance(fields[name], os.PathLike | tuple)]
+    parts = [(name, each if isinstance(each, tuple) else (each.name, each.read_bytes())) for name, each in named]
+    return client.post(f"/api/{route}", files=parts, data=fields)
+
+
+def connect_live(client, query="rate=16000", token=TOKEN, **options):
+    url = f"ws://127.0.0.1:{client.base_url.port}/api/live?{query}"
+    headers = {"Authorization": f"Bearer {token}"}
+    return connect(url, additional_headers=headers, proxy=None, open_timeout=120, **options)
+
+
+def conversation():
+    return np.concatenate([samples_of(each) for each in (MESSAGE_B, STRANGER, MESSAGE_A)])
+
+
+def uploads_in(temporary):
+    return [name for folder, _, names in os.walk(temporary) for name in names if "/uploads" in folder]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -1,0 +1,166 @@
+"""The page in real Chromium. Any script error, blocked resource or request to another host fails a test."""
+
+import csv
+import re
+import shutil
+
+import pytest
+import soundfile
+from playwright.sync_api import expect, sync_playwright
+
+import whosevoice
+from tests.conftest import missing
+from tests.server.servers import CHROMIUM_FLAGS, TOKEN, send
+from tests.sounds import CALL_B, MESSAGE_A, STRANGER, VOICE_A, samples_of
+
+MARKUP = "<img src=x onerror=alert(1)> 李/&"
+PATIENCE = 120_000
+DRAGGED = """(bytes) => {
+    const dragged = new DataTransfer();
+    dragged.items.add(new File([new Uint8Array(bytes)], "b.G729"));
+    return dragged;
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    chromium = shutil.which("chromium") or missing("Chromium")
+    microphone = tmp_path_factory.mktemp("microphone") / "voice.wav"
+    soundfile.write(microphone, samples_of(VOICE_A, 48000), 48000)
+    fake = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        flags = [*CHROMIUM_FLAGS, *fake, f"--use-file-for-fake-audio-capture={microphone}"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, client):
+    faults, origin = [], str(client.base_url)
+    with browser.new_context(viewport={"width": 340, "height": 700}, reduced_motion="reduce") as context:
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith((origin, "blob:", "data:")) or faults.append(sent.url))
+        page.goto(client.link)
+        yield page
+    assert not faults
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def choose(page, file, scope=None):
+    with page.expect_file_chooser() as chooser:
+        button(scope or page, "Choose a file").press("Enter")
+    chooser.value.set_files(file)
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).press("Enter")
+    return download.value
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_conversation_is_heard_corrected_and_enrolled_by_keyboard(page, client, talk):
+    choose(page, talk)
+    speakers = page.get_by_role("list", name="Speakers").get_by_role("heading")
+    expect(speakers).to_have_text(["B", "Speaker 2", "A"])
+    expect(page.get_by_text("Very strong evidence for the same voice")).to_have_count(2)
+    assert "token" not in page.url
+
+    button(page, "Give a name: Speaker 2").press("Enter")
+    page.keyboard.type(MARKUP)
+    page.keyboard.press("Enter")
+    expect(speakers).to_have_text(["B", MARKUP, "A"])
+    expect(button(page, f"Rename: {MARKUP}")).to_be_focused()
+    assert send(client, "identify", STRANGER).json()[0]["speaker"] == MARKUP
+    assert fits(page)
+
+    page.get_by_role("button", name="Correct the turn").last.press("Enter")
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(speakers).to_have_text(["B", MARKUP])
+    turns = downloaded(page, "Download turns")
+    with turns.path().open(encoding="utf-8-sig") as table:
+        assert {row["speaker"] for row in csv.DictReader(table)} == {"B", MARKUP}
+    assert turns.suggested_filename == "talk.csv"
+    assert 15 < soundfile.info(downloaded(page, f"Save speech of {MARKUP}").path()).duration < 19
+    button(page, "Undo").press("Enter")
+    expect(speakers).to_have_count(3)
+
+    position = page.get_by_role("slider")
+    page.locator("[part=turn]").last.click()
+    expect(button(page, "Pause")).to_be_visible()
+    position.press(" ")
+    assert float(position.get_attribute("aria-valuenow")) > 18
+
+
+def test_a_dropped_file_is_compared_with_one_talker_of_another(page, talk):
+    page.get_by_role("link", name="Compare").press("Enter")
+    first, second = (page.get_by_role("region", name=f"The {side} recording") for side in ("first", "second"))
+    choose(page, {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"no sound"}, first)
+    expect(first.get_by_text("notes.wav: not audio")).to_be_visible()
+    choose(page, talk, first)
+    dropped = page.evaluate_handle(DRAGGED, list(CALL_B.read_bytes()))
+    second.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
+    expect(page.get_by_role("slider")).to_have_count(2)
+    button(page, "Compare the voices").press("Enter")
+    expect(page.get_by_text("Choose whose voice to compare")).to_be_visible()
+    first.get_by_role("radio").first.press(" ")
+    button(page, "Compare the voices").press("Enter")
+    expect(page.get_by_role("heading", name="Same voice", exact=True)).to_be_focused()
+    assert fits(page)
+    report = downloaded(page, "Save the report")
+    assert report.suggested_filename == "Comparison of talk and b.html"
+    assert "the clean speech of talker1" in report.path().read_text("utf-8")
+
+
+def test_the_gallery_records_plays_renames_and_removes(page, gallery):
+    page.get_by_role("link", name="Gallery").press("Enter")
+    people = page.get_by_role("list", name="People").get_by_role("heading")
+    button(page, "Remove: A").press("Enter")
+    button(page.get_by_role("dialog"), "Remove").press("Enter")
+    expect(people).to_have_text(["B"])
+
+    button(page, "Add a person").press("Enter")
+    page.keyboard.type("Åsa")
+    button(page, "Record").press("Enter")
+    page.get_by_role("button", name=re.compile(r"Stop recording \((?!0:0[0-5])")).press("Enter")
+    expect(page.get_by_text(".webm")).to_be_visible()
+    button(page, "Add").press("Enter")
+    button(page, "Rename: Åsa").press("Enter")
+    page.get_by_role("dialog").get_by_label("Name", exact=True).fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(people).to_have_text([MARKUP, "B"])
+    with whosevoice.open(gallery, "compact") as voices:
+        assert voices.identify(MESSAGE_A)[0].candidates[0].speaker == MARKUP
+
+    page.locator("summary").last.press("Enter")
+    button(page, "Play").press("Enter")
+    expect(button(page, "Stop")).to_be_visible()
+    assert fits(page)
+
+
+def test_the_page_locks_without_the_token_and_the_docs_need_no_network(page, client):
+    page.goto(f"{client.base_url}#token=stale")
+    expect(page.get_by_text("That token is wrong")).to_be_visible()
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Who is speaking?")).to_be_visible()
+    page.get_by_role("link", name="HTTP API").click()
+    page.get_by_text("/api/identify").click()
+    button(page, "Try it out").click()
+    page.locator("[data-property-name=file] input[type=file]").set_input_files(MESSAGE_A)
+    with page.expect_response("**/api/identify") as answer:
+        button(page, "Execute").click()
+    [line] = answer.value.json()
+    documented = client.get("/openapi.json").json()["components"]["schemas"]["Identification"]["properties"]
+    assert (line["speaker"], line.keys()) == ("A", documented.keys())

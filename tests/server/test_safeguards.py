@@ -1,0 +1,221 @@
+import json
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import soundfile
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+import whosevoice
+from tests.server.servers import TOKEN, client_for, connect_live, eventually, send, serving, uploads_in
+from tests.sounds import COMMAND, MESSAGE_A, run
+from whosevoice.server.limits import Limits
+
+FORM_HEAD = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
+
+
+@contextmanager
+def begun(client, n_bytes, body=b"", route="identify", token=TOKEN):
+    """A request that states its length and sends only `body`."""
+    head = (
+        f"POST /api/{route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
+        f"Content-Type: multipart/form-data; boundary=b\r\nContent-Length: {n_bytes}\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=120) as connection:
+        connection.sendall(head.encode() + body)
+        yield connection
+
+
+def status_of(connection):
+    return int(connection.recv(4096).split()[1])
+
+
+@pytest.fixture(scope="module")
+def long_silence(tmp_path_factory):
+    path = tmp_path_factory.mktemp("long") / "long.flac"
+    soundfile.write(path, np.zeros(90 * 8000, np.int16), 8000)
+    return path
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Makes each diarization report progress until `release` is set."""
+
+    class Held:
+        started, release, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def diarize(file, progress, **options):
+        Held.started.set()
+        try:
+            while not Held.release.wait(0.02):
+                progress("Diarizing", 1, 2)
+        finally:
+            Held.ended.set()
+        return whosevoice.Diarization("", (), (), 0, "neural")
+
+    monkeypatch.setattr(whosevoice, "diarize", diarize)
+    yield Held
+    Held.release.set()
+
+
+def test_every_route_needs_the_token(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    assert {"/api/identify", "/api/speakers"} <= paths.keys()
+    for path, methods in paths.items():
+        for method in methods:
+            for header in ("", "Bearer wrong", f"Basic {TOKEN}"):
+                answer = client.request(method, path, params={"token": TOKEN}, headers={"Authorization": header})
+                assert answer.status_code == 401, (method, path)
+    with pytest.raises(InvalidStatus, match="401"):
+        connect_live(client, token="wrong")
+    with begun(client, 10**6, token="wrong") as connection:
+        assert status_of(connection) == 401
+
+
+def test_other_sites_are_refused_even_with_the_token(client):
+    port = client.base_url.port
+    for headers in (
+        {"Host": f"rebound.example:{port}"},
+        {"Host": f"127.0.0.1.rebound.example:{port}"},
+        {"Origin": "https://other.example"},
+        {"Origin": f"http://127.0.0.1:{port + 1}"},
+        {"Origin": "null"},
+    ):
+        for method, path in (("GET", "/"), ("OPTIONS", "/api/speakers"), ("DELETE", "/api/speakers?name=A")):
+            answer = client.request(method, path, headers=headers)
+            assert answer.status_code == 403
+            assert "access-control-allow-origin" not in answer.headers
+    with pytest.raises(InvalidStatus, match="403"):
+        connect_live(client, origin="https://other.example")
+    own = client.get("/api/speakers", headers={"Host": f"localhost:{port}", "Origin": f"http://localhost:{port}"})
+    assert (len(own.json()), own.headers["cache-control"]) == (2, "no-store")
+    assert "frame-ancestors 'none'" in client.get("/").headers["content-security-policy"]
+
+
+def test_requests_cannot_name_paths_or_models(client, tmp_path):
+    for field in ("system", "gallery", "path", "url", "turns"):
+        answer = send(client, "identify", MESSAGE_A, **{field: str(MESSAGE_A)})
+        assert (answer.status_code, answer.json()["error"].split(":")[0]) == (422, field)
+    assert client.post("/api/identify", data={"file": str(MESSAGE_A)}).status_code == 422
+    for name in (str(tmp_path / "escaped.opus"), "../../../../escaped.opus", "-", "..", "x" * 999 + ".opus"):
+        [line] = send(client, "identify", (name, MESSAGE_A.read_bytes())).json()
+        assert (line["file"], line["speaker"]) == (name, "A")
+    turns = {"file": str(MESSAGE_A), "turns": [], "talkers": [], "seconds": 1, "method": "neural"}
+    assert "MEDIA_URL" not in client.post("/api/turns/format", json={"diarization": turns, "format": "elan"}).text
+    assert not list(tmp_path.rglob("escaped*"))
+
+
+def test_size_and_length_have_limits(gallery, temporary, long_silence):
+    with serving(gallery, limits=Limits(upload_bytes=50_000, seconds=20)) as client:
+        with begun(client, 50_001) as connection:
+            assert status_of(connection) == 413
+        unstated = iter([FORM_HEAD, *[bytes(10_000)] * 6])
+        form = {"Content-Type": "multipart/form-data; boundary=b"}
+        assert client.post("/api/identify", content=unstated, headers=form).status_code == 413
+        answer = send(client, "enroll", long_silence, name="C")
+        assert (answer.status_code, answer.json()["file"]) == (413, "long.flac")
+        assert "limit" in json.loads(send(client, "timeline", long_silence).text.splitlines()[-1])["error"]
+        assert not uploads_in(temporary)
+
+
+def test_a_stalled_upload_or_stream_is_ended(gallery):
+    with serving(gallery, limits=Limits(idle_seconds=0.2)) as client:
+        with begun(client, 1000, FORM_HEAD) as connection:
+            assert status_of(connection) == 408
+        with connect_live(client) as live:
+            assert "sent nothing" in live.recv(120)
+
+
+def test_a_request_too_many_is_refused_unread(gallery, held):
+    with serving(gallery, limits=Limits(requests=1)) as client, ThreadPoolExecutor() as pool:
+        first = pool.submit(send, client, "diarize", MESSAGE_A)
+        try:
+            assert held.started.wait(120)
+            with begun(client, 1000) as connection:
+                assert status_of(connection) == 503
+        finally:
+            held.release.set()
+        assert first.result().status_code == 200
+        eventually(lambda: client.post("/api/identify").status_code == 422)
+
+
+def test_live_streams_have_limits(gallery):
+    with serving(gallery, limits=Limits(live_streams=1, seconds=2)) as client, connect_live(client) as live:
+        with pytest.raises(InvalidStatus, match="503"):
+            connect_live(client)
+        live.send(bytes(2 * 16000 * 2 + 2))
+        assert "longer than the limit" in live.recv(120)
+        with pytest.raises(ConnectionClosed):
+            live.recv(120)
+
+
+def test_a_long_job_blocks_no_short_one_and_its_queue_is_bounded(gallery, long_silence, held):
+    with serving(gallery, limits=Limits(long_jobs=1)) as client, ThreadPoolExecutor() as pool:
+        long = pool.submit(send, client, "diarize", long_silence)
+        try:
+            assert held.started.wait(120)
+            assert send(client, "identify", MESSAGE_A).json()[0]["speaker"] == "A"
+            refused = send(client, "identify", long_silence)
+            assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
+            assert not long.done()
+        finally:
+            held.release.set()
+        assert long.result().status_code == 200
+
+
+@pytest.mark.parametrize("route", ["diarize", "timeline"])
+def test_a_client_that_leaves_takes_its_job_and_upload_with_it(client, temporary, held, route):
+    body = FORM_HEAD + MESSAGE_A.read_bytes() + b"\r\n--b--\r\n"
+    with begun(client, len(body), body, route) as connection:
+        assert held.started.wait(120)
+        assert uploads_in(temporary)
+        assert [folder.stat().st_mode & 0o077 for folder in temporary.glob("whosevoice*")] == [0]
+        if route == "timeline":
+            eventually(lambda: b'"task": "Diarizing", "done": 1' in connection.recv(4096))
+    assert held.ended.wait(120)
+    eventually(lambda: not uploads_in(temporary))
+
+
+def test_stopping_answers_unfinished_requests_and_leaves_nothing(gallery, temporary, held):
+    with ThreadPoolExecutor() as pool:
+        with serving(gallery) as client:
+            unfinished = pool.submit(send, client_for(client.link), "diarize", MESSAGE_A)
+            assert held.started.wait(120)
+        assert unfinished.result().status_code == 503
+    assert not list(temporary.glob("whosevoice*"))
+
+
+def test_what_a_killed_server_left_is_cleared_but_not_what_a_live_one_holds(client, gallery, temporary):
+    [own] = temporary.glob("whosevoice*")
+    (left := temporary / "whosevoice-uploads-killed" / "uploads" / "0").mkdir(parents=True)
+    (left / "voice.wav").write_bytes(b"RIFF")
+    with serving(gallery):
+        assert not uploads_in(temporary)
+    assert list(temporary.glob("whosevoice*")) == [own]
+    assert (own / "uploads").is_dir()
+
+
+@pytest.mark.parametrize(("chosen", "stop"), [("", signal.SIGINT), ("s3cret", signal.SIGTERM)])
+def test_the_command_shows_its_token_once_at_most(gallery, temporary, monkeypatch, chosen, stop):
+    monkeypatch.setenv("WHOSEVOICE_TOKEN", chosen)
+    command = [*COMMAND, "serve", "--port", "0", "--gallery", gallery, "--system", "compact"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            link = server.stdout.readline().split()[-1]
+            token = link.partition("#token=")[2]
+            assert link.startswith("http://127.0.0.1:")
+            assert token == "" if chosen else len(token) >= 32
+            with client_for(link, chosen or token) as client:
+                assert len(client.get("/api/speakers").json()) == 2
+                if not chosen:
+                    again = run("serve", "--port", client.base_url.port)
+                    assert (again.returncode, "already in use" in again.stderr) == (2, True)
+        finally:
+            server.send_signal(stop)
+        assert (server.communicate(timeout=120)[0], server.returncode) == ("", 0)
+    assert not list(temporary.glob("whosevoice*"))
