@@ -7,7 +7,7 @@ import pytest
 
 import whosevoice
 from tests.diarization.scenes import simulated, synthetic
-from tests.sounds import CALL_B, VOICE_A, samples_of, sessions_by_speaker
+from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, VOICE_A, samples_of, sessions_by_speaker
 from whosevoice.diarization.picking import talker_spans
 from whosevoice.diarization.talkers import hear_talkers
 from whosevoice.media import sources
@@ -49,6 +49,19 @@ def test_labels_and_times_are_those_of_diarize(data, campplus, segmenter):
 def test_two_voices_are_found_with_only_what_ships(offline):
     talkers = hear_talkers(registry.load("compact"), from_samples(synthetic()[0].sum(axis=0), 16000))
     assert [(each.label, each.evidence.is_enough) for each in talkers] == [("talker1", True), ("talker2", True)]
+
+
+def test_a_looped_announcement_is_one_talker(data, offline):
+    sentences = joined(next(iter(sessions_by_speaker(data / "calibration").values()))[0][:3]).samples(16000)[:277_531]
+    looped = np.tile(sentences, 12) + np.random.default_rng(0).normal(0, 0.002, 12 * len(sentences))
+    assert len(hear_talkers(registry.load("compact"), from_samples(looped, 16000))) == 1
+    assert len(whosevoice.diarize((looped, 16000), system="compact").talkers) == 1
+
+
+def test_no_talker_starts_with_a_blip_in_the_other_voice(campplus, segmenter):
+    first, second = hear_talkers(registry.load("campplus"), joined([MESSAGE_A, MESSAGE_B]))
+    change = len(samples_of(MESSAGE_A)) / 16000
+    assert (first.spans[-1][1], second.spans[0][0]) == pytest.approx((change, change), abs=1)
 
 
 def test_silence_is_one_talker_who_says_too_little():

@@ -1,5 +1,6 @@
 """From a segmentation to pieces, and from labelled pieces back to who talks in each frame."""
 
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +15,8 @@ _SPEECH = 0.5
 _OVERTALK = 0.6
 _DOUBTFUL_OVERTALK = 0.15
 _MARGIN_FRAMES = 10
-_NEAR_FRAMES = 300
+_NEAR_FRAMES, _NEAR_PIECES = 300, 200
+_BLIP_FRAMES, _BLIP_REACH_FRAMES = 25, 60
 _COMPANY_FRAMES, _COMPANY_SHARE = 110, 0.04
 
 
@@ -32,21 +34,35 @@ def _changes(segmentation: Segmentation, alone: Mask) -> Iterator[int]:
 
 
 def add_overtalk(
-    alone: list[Mask], segmentation: Segmentation, bounds: Integers, links: Links, labels: Integers
-) -> list[Mask]:
-    """Gives the speech between pieces to the two people whom its windows know from where they talk alone."""
-    talking = [flags.copy() for flags in alone]
-    talk = links.talk(np.eye(len(alone))[labels], len(segmentation.windows))
+    alone: Integers, segmentation: Segmentation, bounds: Integers, links: Links, labels: Integers
+) -> Integers:
+    """Gives the speech between pieces to the two people whom its windows know from where they talk alone.
+
+    `alone` is each frame's speaker, or -1. The result is [2, n_frames], with room for a second.
+    """
+    talking, n_speakers = np.stack([alone, np.full_like(alone, -1)]), labels.max() + 1
+    talk = links.talk(np.eye(n_speakers, dtype=np.float32)[labels], len(segmentation.windows))
     identities = talk / (talk.sum(axis=2, keepdims=True) + 0.1)
-    for start, end in runs.runs((segmentation.speech > _SPEECH) & ~runs.flags_of(bounds, len(alone[0]))):
-        scores = _nearness(bounds, labels, start, end)
+    for start, end in runs.runs((segmentation.speech > _SPEECH) & ~runs.flags_of(bounds, len(alone))):
+        scores = _nearness(bounds, labels, n_speakers, start, end)
         for window, rows in segmentation.windows_over(start, end):
             scores += TRUST[rows] @ segmentation.windows[window][rows] @ identities[window] / (end - start)
-        first, *second = np.argsort(-scores, kind="stable")[:2]
-        talking[first][start:end] = True
-        for speaker in second:
-            talking[speaker][start:end] = segmentation.overtalk[start:end] > _OVERTALK
+        talking[0, start:end], *others = np.argsort(-scores, kind="stable")[:2]
+        for second in others:
+            talking[1, start:end] = np.where(segmentation.overtalk[start:end] > _OVERTALK, second, -1)
     return talking
+
+
+def without_blips(talking: Integers) -> Integers:
+    """Drops a person's lone, very brief turns amid others' talk. Most are a sound of the other voice."""
+    kept, anyone = talking.copy(), talking[0] >= 0
+    for speaker in range(talking.max(initial=-1) + 1):
+        turns = runs.runs(runs.bridge((talking == speaker).any(axis=0), _BLIP_REACH_FRAMES))
+        blips = turns[turns[:, 1] - turns[:, 0] < _BLIP_FRAMES]
+        for start, end in blips if len(blips) < len(turns) else ():
+            if anyone[max(start - _BLIP_REACH_FRAMES, 0) : end + _BLIP_REACH_FRAMES].sum() > end - start:
+                kept[:, start:end][talking[:, start:end] == speaker] = -1
+    return kept
 
 
 def overtalk(segmentation: Segmentation) -> Mask:
@@ -63,9 +79,10 @@ def possible_overtalk(segmentation: Segmentation) -> Mask:
     return runs.widen(segmentation.overtalk > _DOUBTFUL_OVERTALK, _MARGIN_FRAMES)
 
 
-def _nearness(bounds: Integers, labels: Integers, start: int, end: int) -> Floats:
+def _nearness(bounds: Integers, labels: Integers, n_speakers: int, start: int, end: int) -> Floats:
     """A little for each person, the more the closer they talk alone: it decides where the windows cannot."""
-    scores = np.zeros(labels.max() + 1)
-    distances = np.maximum(bounds[:, 0] - end, start - bounds[:, 1])
-    np.maximum.at(scores, labels, 0.2 / (1 + distances / _NEAR_FRAMES))
+    scores, following = np.zeros(n_speakers), bisect(bounds[:, 0], start)
+    near = slice(max(following - _NEAR_PIECES, 0), following + _NEAR_PIECES)
+    distances = np.maximum(bounds[near, 0] - end, start - bounds[near, 1])
+    np.maximum.at(scores, labels[near], 0.2 / (1 + distances / _NEAR_FRAMES))
     return scores

@@ -50,7 +50,7 @@ def diarize_by_pitch(recording: Recording, n_speakers: int = 2) -> Findings:
     if found is None:
         if n_speakers > 1 and speech.any():
             log.warning("%s: too little voiced speech to tell %d people apart", recording.file, n_speakers)
-        return make_tracks(recording, join_pauses([speech]), np.zeros(len(speech), bool))
+        return make_tracks(recording, join_pauses([speech], speech), np.zeros(len(speech), bool))
     taught = runs.paint(zones, np.where(found.is_doubtful, -1, found.labels), len(speech))
     labels = first = smoothing.relabel_frames(analysis.cepstra, speech, taught, _TRUST_IN_ZONES, _PRICE)
     for _ in range(2):  # zones are voiced, so only now can the mixtures learn each person's other sounds
@@ -58,7 +58,7 @@ def diarize_by_pitch(recording: Recording, n_speakers: int = 2) -> Findings:
     by_zone = runs.paint(zones, found.labels, len(speech))
     doubtful = runs.flags_of(zones[found.is_doubtful], len(speech)) | (labels != first)
     doubtful |= (by_zone >= 0) & (by_zone != labels) & speech
-    return make_tracks(recording, join_pauses([labels == each for each in range(n_speakers)]), doubtful)
+    return make_tracks(recording, join_pauses((labels == each for each in range(n_speakers)), speech), doubtful)
 
 
 def _sample(zones: Integers) -> Integers:

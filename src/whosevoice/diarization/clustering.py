@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from whosevoice.diarization.links import NO_LINKS, Links
-from whosevoice.diarization.merging import WASTED_SECONDS, Groups, Judge, balance_llrs
+from whosevoice.diarization.merging import WASTED_SECONDS, Groups, Judge, balance_llrs, extents_by, sum_by
 from whosevoice.diarization.pieces import Pieces
+from whosevoice.scoring.backend import unit_length
 from whosevoice.systems.recogniser import Recogniser
-from whosevoice.types import Evidence, Floats, Integers
+from whosevoice.types import Evidence, Floats, Integers, Mask
 
 _ANCHOR_SECONDS = 0.7
 _HALF_RELIABLE_SECONDS = 1.65
@@ -20,6 +21,10 @@ _SECTION_PIECES = 200  # pieces are compared only within a section, which keeps 
 _MAX_GROUPS = 24
 _SECTION_MARGIN = 2.0
 _BALANCE_WEIGHT = 0.05
+
+_REPEAT_COSINE = 0.85
+_REPEAT_WEIGHT = 1e-4
+_REMEMBERED_PIECES = 4000
 
 _VECTOR_WEIGHT = 10.0
 _LINK_WEIGHT = 2.0
@@ -41,18 +46,25 @@ class Clustering:
 
 
 class Clusterer:
-    """`balances` is [n_pieces, n_microphones] decibels."""
+    """`balances` is [n_pieces, n_microphones] decibels.
+
+    A piece that `is_repeat`, as in a looped announcement, says nothing new of its voice. If it counted, each
+    sentence would gather enough speech to be a person.
+    """
 
     def __init__(
         self, recogniser: Recogniser, pieces: Pieces, links: Links = NO_LINKS, balances: Floats | None = None
     ) -> None:
         self._pieces, self._links, self._balances = pieces, links, balances
         self._judge, self._points = Judge(recogniser, pieces.band), _points(recogniser, pieces)
-        self._weights = np.where(pieces.seconds > 0, (pieces.seconds - WASTED_SECONDS).clip(0.02), 0)
+        self.is_repeat = _find_repeats(unit_length(self._points))
+        self._useful_seconds = np.where(pieces.seconds > 0, (pieces.seconds - WASTED_SECONDS).clip(0.02), 0)
+        self._weights = self._useful_seconds * np.where(self.is_repeat, _REPEAT_WEIGHT, 1)
 
     def cluster(self, least: int = 1, most: int | None = None) -> Clustering:
         """There are fewer than `least` people only if there are fewer pieces with a vector."""
-        n_pieces, anchors = len(self._pieces), np.flatnonzero(self._pieces.seconds >= _ANCHOR_SECONDS)
+        n_pieces = len(self._pieces)
+        anchors = np.flatnonzero((self._pieces.seconds >= _ANCHOR_SECONDS) & ~self.is_repeat)
         if len(anchors) < max(least, 2):
             anchors = np.flatnonzero(self._pieces.seconds)
         labels = np.full(n_pieces, -1)
@@ -98,12 +110,10 @@ class Clusterer:
         return np.unique(labels, return_inverse=True)[1]
 
     def _groups(self, chosen: Integers, labels: Integers) -> Groups:
-        members = _one_hot(labels)
-        weighted = members.T * self._weights[chosen]
-        extents = chosen[np.column_stack([members.argmax(axis=0), -1 - members[::-1].argmax(axis=0)])]
-        balances = None if self._balances is None else weighted @ self._balances[chosen]
-        vectors = weighted @ self._pieces.vectors[chosen]
-        return Groups(weighted.sum(axis=1), vectors, balances, extents, *self._links.between(chosen, labels))
+        weights = self._weights[chosen, None]
+        balances = None if self._balances is None else sum_by(labels, weights * self._balances[chosen])
+        vectors, extents = sum_by(labels, weights * self._pieces.vectors[chosen]), extents_by(labels, chosen)
+        return Groups(sum_by(labels, weights[:, 0]), vectors, balances, extents, *self._links.between(chosen, labels))
 
     def _move(self, labels: Integers, least: int) -> tuple[Integers, Floats]:
         shares = _one_hot(labels)
@@ -130,7 +140,7 @@ class Clusterer:
         typical = max(np.sum(weighted * cosines) / weighted.sum(), 0.3)
         # Where a group has little else, nothing speaks for it or against it.
         known = rest / (rest + 0.3)
-        return _VECTOR_WEIGHT * np.sqrt(self._weights)[:, None] * (known * cosines / typical + (1 - known) * 0.7)
+        return _VECTOR_WEIGHT * np.sqrt(self._useful_seconds)[:, None] * (known * cosines / typical + (1 - known) * 0.7)
 
 
 def _points(recogniser: Recogniser, pieces: Pieces) -> Floats:
@@ -142,6 +152,17 @@ def _points(recogniser: Recogniser, pieces: Pieces) -> Floats:
         )
         points[heard] = projected / np.sqrt(_reliability(pieces.seconds[heard]))[:, None]
     return points
+
+
+def _find_repeats(directions: Floats) -> Mask:
+    """Pieces that are far more like an earlier one than two utterances of one voice ever are."""
+    is_repeat, remembered = np.zeros(len(directions), bool), directions[:0]
+    for at in range(0, len(directions), _SECTION_PIECES):
+        section = directions[at : at + _SECTION_PIECES]
+        cosines = np.hstack([section @ remembered.T, np.tril(section @ section.T, -1)])
+        is_repeat[at : at + len(section)] = flags = cosines.max(axis=1) > _REPEAT_COSINE
+        remembered = np.concatenate([remembered, section[~flags]])[-_REMEMBERED_PIECES:]
+    return is_repeat
 
 
 def _reliability(seconds: Floats) -> Floats:

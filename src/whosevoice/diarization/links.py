@@ -8,6 +8,7 @@ from whosevoice.diarization.segmentation import TRUST, Segmentation
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Integers
 
 _HALF_SURE_SECONDS = 0.5
+_WINDOWS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +23,19 @@ class Links:
 
     def talk(self, shares: Floats, n_windows: int) -> Floats:
         """[n_windows, 3, n_speakers] seconds, from each piece's `shares` [n_pieces, n_speakers]."""
-        totals = np.zeros((n_windows, 3, shares.shape[1]))
-        np.add.at(totals, self.windows, self._own_talk(shares))
+        totals = np.zeros((n_windows, 3, shares.shape[1]), np.float32)
+        own = self._own_talk(shares)
+        for person in range(3):
+            np.add.at(totals[:, person], self.windows, self.who[:, person, None] * own)
         return totals
 
     def votes(self, shares: Floats) -> Floats:
         """[n_pieces, n_speakers], from -1 where a speaker's pieces nearby are someone else's, to 1."""
-        others = self.talk(shares, self.windows.max(initial=0) + 1)[self.windows] - self._own_talk(shares)
-        same = np.einsum("el,elk->ek", self.who, others).clip(0)
-        different = (others.sum(axis=1) - same).clip(0)
-        votes = np.zeros(shares.shape)
+        talk, own = self.talk(shares, self.windows.max(initial=0) + 1), self._own_talk(shares)
+        same = sum(who[:, None] * (talk[self.windows, at] - who[:, None] * own) for at, who in enumerate(self.who.T))
+        same = np.maximum(same, 0)
+        different = (talk.sum(axis=1)[self.windows] - own - same).clip(0)
+        votes = np.zeros(shares.shape, np.float32)
         balance = (same - different) / (same + different + _HALF_SURE_SECONDS)
         np.add.at(votes, self.pieces, balance * self.trust[:, None])
         return votes / np.bincount(self.pieces, self.trust, len(shares)).clip(1e-9)[:, None]
@@ -39,15 +43,22 @@ class Links:
     def between(self, chosen: Integers, labels: Integers) -> tuple[Floats, Floats]:
         """For groups of the chosen pieces, in seconds squared: talk given to two people, and talk in one window."""
         rows = np.flatnonzero(np.isin(self.pieces, chosen))
+        groups, n_groups = labels[np.searchsorted(chosen, self.pieces[rows])], labels.max() + 1
         _, windows = np.unique(self.windows[rows], return_inverse=True)
-        talk = np.zeros((windows.max(initial=0) + 1, labels.max() + 1, 3), np.float32)
-        groups = labels[np.searchsorted(chosen, self.pieces[rows])]
-        np.add.at(talk, (windows, groups), self.who[rows] * self.seconds[rows, None])
-        together = talk.sum(axis=2).T @ talk.sum(axis=2)
-        return together - np.tensordot(talk, talk, ((0, 2), (0, 2))), together
+        same, together = np.zeros((2, n_groups, n_groups), np.float32)
+        for first in range(0, windows.max(initial=-1) + 1, _WINDOWS_AT_ONCE):
+            inside = (windows >= first) & (windows < first + _WINDOWS_AT_ONCE)
+            present, columns = np.unique(groups[inside], return_inverse=True)
+            talk = np.zeros((_WINDOWS_AT_ONCE, len(present), 3), np.float32)
+            np.add.at(
+                talk, (windows[inside] - first, columns), self.who[rows[inside]] * self.seconds[rows[inside], None]
+            )
+            same[np.ix_(present, present)] += np.tensordot(talk, talk, ((0, 2), (0, 2)))
+            together[np.ix_(present, present)] += talk.sum(axis=2).T @ talk.sum(axis=2)
+        return together - same, together
 
     def _own_talk(self, shares: Floats) -> Floats:
-        return (self.who * self.seconds[:, None])[:, :, None] * shares[self.pieces, None]
+        return (self.seconds[:, None] * shares[self.pieces]).astype(np.float32)
 
 
 NO_LINKS = Links(np.empty(0, int), np.empty(0, int), np.empty((0, 3)), np.empty(0), np.empty(0))

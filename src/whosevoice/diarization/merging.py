@@ -29,6 +29,8 @@ _HIGHEST_BARS = (-2.0, 4.0)
 _APART_LLR = 1.5
 _SURE_MARGIN = 6.0
 
+_FEW_GROUPS, _MERGED_ONE_IN = 128, 16
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
@@ -45,19 +47,12 @@ class Groups:
     apart: Floats
     together: Floats
 
-    def merged(self, kept: int, gone: int) -> "Groups":
-        """`gone` must come after `kept`."""
-
-        def add(rows: Floats) -> Floats:
-            result = np.delete(rows, gone, axis=0)
-            result[kept] += rows[gone]
-            return result
-
-        extents = np.delete(self.extents, gone, axis=0)
-        extents[kept] = np.sort(self.extents[[kept, gone]].ravel())[[0, -1]]
-        balances = None if self.balances is None else add(self.balances)
-        apart, together = (add(add(each).T) for each in (self.apart, self.together))
-        return Groups(add(self.weights), add(self.vectors), balances, extents, apart, together)
+    def merged(self, labels: Integers) -> "Groups":
+        """`labels` is each group's new group."""
+        balances = None if self.balances is None else sum_by(labels, self.balances)
+        apart, together = (sum_by(labels, sum_by(labels, each).T) for each in (self.apart, self.together))
+        extents = extents_by(labels.repeat(2), self.extents.ravel())
+        return Groups(sum_by(labels, self.weights), sum_by(labels, self.vectors), balances, extents, apart, together)
 
 
 class Judge:
@@ -98,12 +93,30 @@ class Judge:
         while (n_groups := len(groups.weights)) > least:
             margins = self.margins(groups)
             margins[np.tril_indices(n_groups)] = -np.inf
-            kept, gone = divmod(int(margins.argmax()), n_groups)
-            if margins[kept, gone] < margin and n_groups <= (most or n_groups):
+            partners, best = margins.argmax(axis=1), margins.max(axis=1)
+            if best.max() < margin and n_groups <= (most or n_groups):
                 break
-            groups = groups.merged(kept, gone)
-            people = np.where(people == gone, kept, people - (people > gone))
+            # Hours of talk leave hundreds of groups, and one merge at a time would take cubic time.
+            n_merges = min(n_groups // _MERGED_ONE_IN, n_groups - least, np.count_nonzero(best >= margin))
+            labels = np.arange(n_groups)
+            for kept in np.argsort(-best, kind="stable")[: max(n_merges, 1) if n_groups > _FEW_GROUPS else 1]:
+                first, second = sorted(labels[[kept, partners[kept]]])
+                labels[labels == second] = first
+            labels = np.unique(labels, return_inverse=True)[1]
+            groups, people = groups.merged(labels), labels[people]
         return people
+
+
+def sum_by(labels: Integers, rows: Floats) -> Floats:
+    """A row for each label. Every label up to the highest must occur."""
+    order = np.argsort(labels, kind="stable")
+    return np.add.reduceat(rows[order], np.searchsorted(labels[order], np.arange(labels.max() + 1)))
+
+
+def extents_by(labels: Integers, values: Integers) -> Integers:
+    """[n_labels, 2]: each label's least and greatest value."""
+    order, counts = np.lexsort((values, labels)), np.bincount(labels)
+    return values[order[np.column_stack([counts.cumsum() - counts, counts.cumsum() - 1])]]
 
 
 def balance_llrs(first: Floats, second: Floats) -> Floats:

@@ -61,14 +61,16 @@ def diarize_neural(
         found = clusterer.cluster(1, 1)
     rough = runs.paint(heard.bounds, found.labels, n_frames)
     labels = _trim(recording, heard.band, rough, _TRUST_IN_PIECES if model else _TRUST_IN_DETECTED_PIECES)
-    talking = [labels == speaker for speaker in range(found.n_speakers)]
     doubtful = (labels != rough) | runs.flags_of(heard.bounds[found.leads < _SURE_LEAD], n_frames)
-    if model and talking:
-        talking = assembly.add_overtalk(talking, segmented, heard.bounds, links, found.labels)
-        if has_company and len(talking) == 1:  # the other person never talks alone
-            talking.append(assembly.overtalk(segmented))
-        doubtful |= assembly.possible_overtalk(segmented)
-    return make_tracks(recording, join_pauses(talking), doubtful)
+    speakers = labels[None]
+    if model and found.n_speakers:
+        speakers = assembly.add_overtalk(labels, segmented, heard.bounds, links, found.labels)
+        if has_company and found.n_speakers == 1:  # the other person never talks alone
+            speakers[1, assembly.overtalk(segmented)] = 1
+        with_blips, speakers = speakers, assembly.without_blips(speakers)
+        doubtful |= assembly.possible_overtalk(segmented) | (speakers != with_blips).any(axis=0)
+    talking = ((speakers == each).any(axis=0) for each in range(speakers.max(initial=-1) + 1))
+    return make_tracks(recording, join_pauses(talking, (speakers >= 0).any(axis=0)), doubtful)
 
 
 def _may_be_acting(clusterer: Clusterer, found: Clustering, links: Links) -> bool:

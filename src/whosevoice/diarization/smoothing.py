@@ -14,6 +14,8 @@ _MAX_TRAINING_FRAMES = 20_000
 _N_COMPONENTS = 32
 _STEP_FRAMES = 5
 _FOLD_FRAMES = 70
+_SECTION_FRAMES = 60_000  # where there are many people, only those who talk in a section compete for it
+_FEW_SPEAKERS = 8
 _MAX_LOG_RATIO = 4
 _PRICE_AT_A_PAUSE = 10.0
 
@@ -37,25 +39,35 @@ def relabel_frames(cepstra: Floats, speech: Mask, labels: Integers, trust: float
     `labels` is -1 where unknown, and `trust` is what a known one is worth, as a log ratio for each frame.
     `price` is that of a change of speaker with no pause.
     """
-    times = np.flatnonzero(speech)
-    known, n_speakers = labels[times], int(labels.max()) + 1
-    scores = np.zeros((len(times), n_speakers), np.float32)
-    for fold in (0, 1):  # each is scored by models of the other, which cannot just repeat its labels
-        is_scored = np.arange(len(times)) // _FOLD_FRAMES % 2 == fold
-        taught, frames = labels.copy(), cepstra[times[is_scored]]
-        taught[times[is_scored]] = -1
-        for speaker, model in enumerate(speaker_models(cepstra, taught, n_speakers)):
-            scores[is_scored, speaker] = model.log_likelihoods(frames)
-    scores -= scores.max(axis=1, keepdims=True)
-    np.maximum(scores, -_MAX_LOG_RATIO, out=scores)
-    scores[known >= 0, known[known >= 0]] += trust
+    times, n_speakers = np.flatnonzero(speech), int(labels.max()) + 1
+    folds = np.resize(np.repeat([False, True], _FOLD_FRAMES), len(times))
+    models = []
+    for fold in (False, True):  # each is scored by models of the other, which cannot just repeat its labels
+        taught = labels.copy()
+        taught[times[folds == fold]] = -1
+        models.append(speaker_models(cepstra, taught, n_speakers))
 
+    relabelled = np.full(len(speech), -1, np.int32)
+    for at in range(0, len(times), _SECTION_FRAMES):
+        section, section_folds = times[at : at + _SECTION_FRAMES], folds[at : at + _SECTION_FRAMES]
+        known = labels[section]
+        candidates = np.arange(n_speakers) if n_speakers <= _FEW_SPEAKERS or known.min() < 0 else np.unique(known)
+        scores = np.zeros((len(section), len(candidates)), np.float32)
+        for fold, fold_models in enumerate(models):
+            frames = cepstra[section[is_scored := section_folds == fold]]
+            for column, speaker in enumerate(candidates if fold_models else ()):
+                scores[is_scored, column] = fold_models[speaker].log_likelihoods(frames)
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -_MAX_LOG_RATIO)
+        scores[known[:, None] == candidates] += trust
+        relabelled[section] = candidates[_smooth(scores, section, price)]
+    return relabelled
+
+
+def _smooth(scores: Floats, times: Integers, price: float) -> Integers:
     follows_pause = np.diff(times, prepend=-2) > 1
     starts = np.flatnonzero(follows_pause | (times % _STEP_FRAMES == 0))
     path = best_path(np.add.reduceat(scores, starts), np.where(follows_pause[starts], _PRICE_AT_A_PAUSE, price))
-    relabelled = np.full(len(speech), -1, np.int32)
-    relabelled[times] = np.repeat(path, np.diff(starts, append=len(times)))
-    return relabelled
+    return np.repeat(path, np.diff(starts, append=len(times)))
 
 
 def best_path(scores: Floats, prices: Floats) -> Integers:

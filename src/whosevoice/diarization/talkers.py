@@ -4,6 +4,7 @@ Most recordings hold one person, so the questions come in order of cost: a small
 recogniser does, the recogniser checks any suspicion on a few seconds, and only then is the recording diarized.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +16,12 @@ from whosevoice.diarization.merging import Judge, balance_llrs
 from whosevoice.diarization.neural import OWN_NETWORKS, calibrated_embedder, diarize_neural
 from whosevoice.diarization.pieces import Pieces
 from whosevoice.diarization.tracks import join_pauses, label_for
-from whosevoice.media.excerpts import Span, excerpt
+from whosevoice.media.excerpts import Span, excerpts
 from whosevoice.media.recording import Recording
 from whosevoice.systems import registry
 from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
-from whosevoice.types import FRAMES_PER_SECOND, Evidence, main_band
+from whosevoice.types import FRAMES_PER_SECOND, NOTHING_HEARD, Evidence, main_band
 
 _LEAST_SECONDS = 2.0
 _OWN_MARGIN = 0.5
@@ -57,11 +58,22 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     if suspects and _may_differ(calibrated_embedder(recogniser)[0], recording, suspects):
         tracks = diarize_neural(recogniser, recording).tracks
         if sum(bool(each.clean) for each in tracks) > 1:
-            talkers = [Talker(each.label, each.spans, recogniser.extract(each.clean_speech())) for each in tracks]
+            found = hear_apart(recogniser, [(each.recording, each.clean) for each in tracks])
+            talkers = [Talker(each.label, each.spans, own) for each, own in zip(tracks, found, strict=True)]
             if sum(each.evidence.is_enough for each in talkers) > 1:
                 return talkers
-    [talk] = join_pauses([runs.flags_of(heard.bounds, listener.n_frames)])
+    speech = runs.flags_of(heard.bounds, listener.n_frames)
+    [talk] = join_pauses([speech], speech)
     return [Talker(label, runs.spans_of(talk), evidence)]
+
+
+def hear_apart(recogniser: Recogniser, parts: Sequence[tuple[Recording, Sequence[Span]]]) -> list[Evidence]:
+    """The evidence in each excerpt. A recording is decoded once, however many people are cut from it."""
+    heard: list[list[Evidence]] = [[] for _ in parts]
+    for recording in dict.fromkeys(recording for recording, _ in parts):
+        for index, sound in excerpts(recording, [spans if each is recording else [] for each, spans in parts]):
+            heard[index].append(recogniser.extract(sound))
+    return [each[0] if len(each) == 1 else recogniser.system.combine(each) if each else NOTHING_HEARD for each in heard]
 
 
 def _suspects(screen: Recogniser, recording: Recording, heard: Pieces, has_last_word: bool) -> list[list[Span]]:
@@ -74,14 +86,14 @@ def _suspects(screen: Recogniser, recording: Recording, heard: Pieces, has_last_
     margin = _OWN_MARGIN if has_last_word else np.interp(seconds, _MARGIN_SECONDS, _MARGINS)
     if clusterer.least_margin(found) >= margin:
         return []
-    groups = (heard.bounds[found.labels == each] / FRAMES_PER_SECOND for each in range(found.n_speakers))
-    return [[(start, end) for start, end in each.tolist()] for each in groups]
+    groups = (heard.bounds[(found.labels == each) & ~clusterer.is_repeat] for each in range(found.n_speakers))
+    return [[(start, end) for start, end in (each / FRAMES_PER_SECOND).tolist()] for each in groups if len(each)]
 
 
 def _may_differ(recogniser: Recogniser, recording: Recording, suspects: list[list[Span]]) -> bool:
     if len(suspects) > _MAX_CHECKED or _sit_apart(recording, suspects):
         return True
-    samples = (recogniser.extract(excerpt(recording, runs.longest(spans, _CHECK_SECONDS))) for spans in suspects)
+    samples = hear_apart(recogniser, [(recording, runs.longest(spans, _CHECK_SECONDS)) for spans in suspects])
     if len(evidence := [each for each in samples if each.is_enough]) < 2:
         return False
     judge = Judge(recogniser, main_band(evidence))

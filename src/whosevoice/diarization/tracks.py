@@ -1,7 +1,7 @@
 """What a diarizer finds: for each person, when they talk."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,19 +61,21 @@ def of_file(found: Iterable[Findings]) -> list[Track]:
     return [replace(track, label=label) for track, label in zip(tracks, labels, strict=True)]
 
 
-def join_pauses(talking: Sequence[Mask]) -> list[Mask]:
+def join_pauses(talking: Iterable[Mask], anyone: Mask) -> Iterator[Mask]:
     """A turn goes on through a short pause, unless someone else fills it."""
-    anyone = np.logical_or.reduce(talking) if len(talking) else None
-    return [runs.bridge(flags, _PAUSE_FRAMES, unless=anyone) for flags in talking]
+    return (runs.bridge(flags, _PAUSE_FRAMES, unless=anyone) for flags in talking)
 
 
 def make_tracks(recording: Recording, talking: Iterable[Mask], doubtful: Mask) -> Findings:
-    """Numbers people in the order in which they first talk. Flags are for every 10 ms."""
-    turns = (runs.without_short(flags, _LEAST_TURN_FRAMES) for flags in talking)
-    people = sorted((flags for flags in turns if flags.any()), key=lambda flags: int(flags.argmax()))
-    n_talking = sum(people, np.zeros(len(doubtful), np.int16))
+    """Numbers people in the order in which they first talk. Flags are for every 10 ms, and held one at a time."""
+    people, n_talking = [], np.zeros(len(doubtful), np.int16)
+    for flags in talking:
+        if (turns := runs.without_short(flags, _LEAST_TURN_FRAMES)).any():
+            people.append(runs.runs(turns))
+            n_talking += turns
     tracks = []
-    for number, flags in enumerate(people, 1):
+    for number, bounds in enumerate(sorted(people, key=lambda bounds: bounds[0, 0]), 1):
+        flags = runs.flags_of(bounds, len(doubtful))
         # Boundaries are never exact, so clean speech keeps its distance from other people's.
         alone = flags & ~runs.widen(n_talking > flags, _MARGIN_FRAMES)
         clean = runs.without_short(alone & ~doubtful, _LEAST_CLEAN_FRAMES)

@@ -1,14 +1,19 @@
 """Parts of a recording, by time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import count
 
 import numpy as np
 
-from whosevoice.media.recording import Bitstream, FrameKind, Layout, Recording
+from whosevoice.media.recording import Bitstream, FrameKind, Layout, Recording, from_samples, regroup
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Integers
 
 Span = tuple[float, float]
+
+_STRETCH_SAMPLES = 1 << 23
 
 
 def excerpt(recording: Recording, spans: Sequence[Span]) -> Recording:
@@ -27,6 +32,33 @@ def excerpt(recording: Recording, spans: Sequence[Span]) -> Recording:
     bitstream = recording.bitstream and _cut_bitstream(recording.bitstream, spans)
     layout = recording.layout and _cut_layout(recording.layout, spans)
     return replace(recording, read=read, bitstream=bitstream, layout=layout)
+
+
+def excerpts(recording: Recording, chosen: Sequence[Sequence[Span]]) -> Iterator[tuple[int, Recording]]:
+    """Several excerpts from at most one reading, each with its index.
+
+    An excerpt comes in parts, one for every few minutes of the recording. Use each part before asking for the next.
+    """
+    seconds = _STRETCH_SAMPLES // recording.rate
+
+    def read_stretches() -> Iterator[Floats]:
+        yield from regroup(recording.read(), seconds * recording.rate)
+
+    stretches = zip(count(0, seconds), read_stretches())
+
+    @lru_cache(1)
+    def sound_at(start: int) -> Recording:
+        return from_samples(next((samples for at, samples in stretches if at == start), np.empty(0)), recording.rate)
+
+    def read(start: int) -> Iterator[Floats]:
+        return sound_at(start).read()
+
+    bounds = [np.reshape(spans, (-1, 2)) for spans in chosen]
+    for start in range(0, math.ceil(max((each.max(initial=0) for each in bounds), default=0)), seconds):
+        stretch = replace(excerpt(recording, [(start, start + seconds)]), read=partial(read, start))
+        for index, each in enumerate(bounds):
+            if spans := [(a, b) for a, b in (each - start).clip(0, seconds).tolist() if a < b]:
+                yield index, excerpt(stretch, spans)
 
 
 def _rows_within(spans: Sequence[Span], n_frames: int) -> Integers:
