@@ -6,6 +6,7 @@ With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, an index out of bounds in
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -29,6 +30,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    os.environ["HF_HUB_OFFLINE"] = "1"  # a damaged system may name a model
     rows, faults = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for name in (part for part in options.parts if part in TARGETS):

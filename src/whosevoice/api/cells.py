@@ -16,7 +16,7 @@ NamedRow: TypeAlias = tuple[int, dict[str, str]]
 SEPARATORS = "\t;,| "
 MAX_TITLE_LINES = 20
 
-_OPENING_LINES = 1000
+_OPENING_LINES, _OPENING_CHARACTERS = 1000, 100_000
 _FILE_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
@@ -47,7 +47,7 @@ def rows(lines: list[str], separator: str, path: object) -> Iterator[Row]:
 def opening_rows(lines: list[str], separator: str) -> Iterator[Row]:
     """To try a separator on. The wrong one may upset the quotes, which is not the file's fault."""
     with suppress(FileError):
-        yield from rows(lines[:_OPENING_LINES], separator, "")
+        yield from rows([line[:_OPENING_CHARACTERS] for line in lines[:_OPENING_LINES]], separator, "")
 
 
 def named_rows(

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -54,10 +55,16 @@ class Trial:
 
 def beside(list_path: PathLike, entry: str) -> str:
     """Where a path in a list points: it is relative to the list's folder, and may be written for Windows."""
-    path = Path(list_path).parent / entry
+    folder = _folder_of(os.fspath(list_path))
+    path = folder / entry
     if "\\" in entry and not os.path.exists(path):  # noqa: PTH110 (false, not an error, for any bad path)
-        path = Path(list_path).parent / entry.replace("\\", "/")
+        path = folder / entry.replace("\\", "/")
     return os.path.join(".", path) if str(path) == "-" else str(path)  # noqa: PTH118 (not standard input)
+
+
+@lru_cache(maxsize=1)
+def _folder_of(list_path: str) -> Path:
+    return Path(list_path).parent
 
 
 def read_speakers(path: PathLike) -> list[Labelled]:
@@ -81,9 +88,10 @@ def _speakers_in_table(path: PathLike) -> Iterator[Labelled]:
     table = named_rows(read_text(path).split("\n"), path, _SPEAKER_COLUMNS, ("speaker", "path"))
     if table is None:
         raise FileError(path, "it has no header row with the columns speaker and path")
+    check_name = cache(clean_name)
     for line, row in table:
         try:
-            clean_name(row["speaker"])
+            check_name(row["speaker"])
         except GalleryError as error:
             raise FileError(path, f"line {line}: {error}") from None
         yield Labelled(row["speaker"], beside(path, row["path"]), row.get("session"), row.get("text"))

@@ -57,7 +57,8 @@ def parse_sip(data: bytes) -> Message | None:
 
 def find_messages(data: bytes) -> tuple[list[slice], int | None]:
     """Where the whole messages lie in a stretch of a TCP connection, and where an unfinished one starts."""
-    messages, at = [], 0
+    messages: list[slice] = []
+    at = 0
     while version := _VERSION.search(data, at):
         line = max(at, data.rfind(b"\n", at, version.start()), version.start() - _LONGEST_START_LINE)
         at = version.end()
