@@ -80,7 +80,7 @@ def gallery(folder, arguments):
     yield f"One voice against {N_VOICES:,} enrolled, warm, on one core", f"{1000 * ours:.1f} ms", "20 ms"
     yield "The same in sherpa-onnx's speaker manager", f"{1000 * theirs:.1f} ms: {theirs / ours:.2f} times", "2 times"
     yield "Loading that gallery; taking in one more person", f"{loading:.2f} s; {1000 * catching_up:.0f} ms", ""
-    yield "`identify` against it, from a cold start", f"{cold.seconds:.2f} s, {cold.megabytes:.0f} MB", ""
+    yield "`identify` against it, from a cold start", f"{cold.seconds:.2f} s", ""
 
 
 def archive(folder, arguments):
@@ -102,7 +102,7 @@ def archive(folder, arguments):
     cold = measure([WHOSEVOICE, "search", QUESTIONED, "--archive", path])
     yield f"One voice against {N_SEGMENTS:,} segments, on one core", f"{1000 * ranking:.0f} ms", "200 ms"
     yield "The Python call, which also hears a 9 s sample", f"{1000 * whole:.0f} ms", ""
-    yield "`search`, from a cold start", f"{cold.seconds:.2f} s, {cold.megabytes:.0f} MB", ""
+    yield "`search`, from a cold start", f"{cold.seconds:.2f} s", ""
     yield "That archive's size", f"{path.stat().st_size / 1e6:,.0f} MB", ""
 
 

@@ -8,9 +8,10 @@ import pytest
 import whosevoice
 from benchmarks.cluster import LoopbackCluster
 from tests.conftest import missing
-from whosevoice import Error, FileError
+from whosevoice import Error
 from whosevoice.api import batches
 from whosevoice.archive import cluster as clusters
+from whosevoice.archive import parcels
 from whosevoice.archive.tasks import Task
 
 
@@ -22,7 +23,7 @@ def dask():
 
 def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, fill, stereo, heard, tmp_path):
     """One test, since a cluster is slow to start."""
-    files = [fill(90), stereo, "gone.wav", stereo.read_bytes()]
+    files = [fill(48), stereo, "gone.wav", stereo.read_bytes()]
     few = [stereo, "calls/000.wav", "calls/001.wav"]
     options = {"gallery": voices.path, "system": "compact", "extract": "speech"}
     identified, diarized = list(voices.identify_each(files)), list(whosevoice.diarize_each(few, **options))
@@ -53,21 +54,24 @@ def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, 
 
 def test_a_worker_refuses_to_give_other_results(fill):
     task = Task.of(f"{fill(1)}/000.wav")
-    found_here = batches._found_here(())
-    delivery = clusters._Delivery(b"", lambda: found_here, {"whosevoice": "0.0"})
+
+    def hear(expected):
+        delivery = clusters._Delivery(parcels.pack(repr), lambda: batches._found_here(()), expected)
+        return clusters._hear(delivery, [task]).result
+
     with pytest.raises(Error, match=r"whosevoice is .* on the worker .* but 0\.0 here"):
-        clusters._hear(delivery, task)
+        hear({"whosevoice": "0.0"})
+    assert hear(batches._found_here(())) == [repr(task)]
     Path(task.path).write_text("another file")
-    with pytest.raises(FileError, match="does not see the same file"):
-        clusters._hear(delivery, task)
+    assert "does not see the same file" in str(hear(batches._found_here(())))
 
 
 def test_a_scheduler_that_is_not_there_is_named(dask, voices, fill, monkeypatch):
     monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
     folder = fill(1)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "pigeon://127.0.0.1:1"):
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
+        closed.bind(("127.0.0.1", 0))
+        for address in (*(f"127.0.0.1:{each.getsockname()[1]}" for each in (closed, silent)), "127.0.0.1"):
             with pytest.raises(Error, match=f"{address}: cannot connect"):
                 voices.identify(folder, cluster=address)
 

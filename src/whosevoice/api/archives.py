@@ -158,7 +158,9 @@ class _Keeper:
     def __init__(self, database: Database, recogniser: Recogniser, pick: Pick) -> None:
         self._database, self._recogniser = database, recogniser
         span = pick.span and [float(time) for time in pick.span]
-        self._choice = json.dumps([pick.channel, pick.ssrc, span, sorted((pick.payload_types or {}).items())])
+        self._choice = json.dumps(
+            [pick.channel, pick.ssrc, span, sorted((pick.payload_types or {}).items())], default=int
+        )
 
     def lacking(self, tasks: Sequence[Task]) -> list[Task]:
         known = store.stamps_of(self._database, tasks)

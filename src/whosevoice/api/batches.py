@@ -13,7 +13,8 @@ from whosevoice.api.inputs import as_list, or_failure
 from whosevoice.api.jobs import Job
 from whosevoice.api.results import Failure
 from whosevoice.archive.tasks import Task
-from whosevoice.errors import ModelUnavailable
+from whosevoice.errors import FileError, ModelUnavailable
+from whosevoice.features.inference import uses_gpu
 from whosevoice.parallel import as_finished, one_thread_each, ordered_map, share
 from whosevoice.systems.recogniser import Recogniser
 
@@ -45,19 +46,14 @@ class Batch(Generic[H, R]):
         if not tasks:
             return
         with one_thread_each(), ExitStack() as cleanup:
-            if not self.cluster and min(self.n_cores, len(tasks)) == 1:
+            if self.cluster:
+                yield from self._on_cluster(self.cluster, tasks, cleanup)
+            elif min(self.n_cores, len(tasks)) == 1:
                 yield from ([(task, self._here(task, self._side_by_side))] for task in tasks)
-                return
-            work, n_threads = self._on_cluster(cleanup) if self.cluster else (None, self.n_cores)
-            if not work and self._repays_helpers(tasks):
-                work = self._with_helpers(cleanup)
-            pool = ThreadPoolExecutor(n_threads)
-            cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
-
-            def on_threads(task: Task) -> Iterable[R | Failure]:
-                return list(self._here(task, partial(share, pool)))
-
-            yield from as_finished(pool, work or on_threads, tasks, _AHEAD * n_threads)
+            else:
+                pool = _pool(self.n_cores, cleanup)
+                work = self._with_helpers(cleanup) if self._repays_helpers(tasks) else partial(self._on_threads, pool)
+                yield from as_finished(pool, work, tasks, _AHEAD * self.n_cores)
 
     def _here(self, task: Task, spread: _Spread = map) -> Iterator[R | Failure]:
         """The streams of one capture can be spread over the cores too."""
@@ -69,11 +65,16 @@ class Batch(Generic[H, R]):
     def _side_by_side(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterable[Any]:
         return ordered_map(function, parts, self.n_cores)
 
+    def _on_threads(self, pool: ThreadPoolExecutor, task: Task) -> Iterable[R | Failure]:
+        return list(self._here(task, partial(share, pool)))
+
     def _concluded(self, task: Task, heard: list[H | Failure] | Failure) -> list[R | Failure]:
         conclude = or_failure(partial(self.conclude, task))
         return [result for each in as_list(heard) for result in as_list(conclude(each))]
 
     def _repays_helpers(self, tasks: Sequence[Task]) -> bool:
+        if uses_gpu():  # each process would take memory of its own there
+            return False
         n_files, n_bytes = len(tasks) / self.n_cores, sum(task.n_bytes for task in tasks) / self.n_cores
         return n_files >= FILES_FOR_A_HELPER or (n_files >= 2 and n_bytes >= _BYTES_FOR_A_HELPER)
 
@@ -100,19 +101,28 @@ class Batch(Generic[H, R]):
 
         return work
 
-    def _on_cluster(self, cleanup: ExitStack) -> tuple[Callable[[Task], Iterable[R | Failure]], int]:
+    def _on_cluster(self, address: str, tasks: Sequence[Task], cleanup: ExitStack) -> Finished[R]:
         from whosevoice.archive.cluster import Cluster
 
         needs = partial(_found_here, _models_beside(self.job.recogniser))
-        cluster = cleanup.enter_context(closing(Cluster(self.cluster or "", partial(_hear_file, self.job), needs)))
+        cluster = cleanup.enter_context(closing(Cluster(address, partial(_hear_file, self.job), needs)))
         cores = Semaphore(self.n_cores)
 
-        def work(task: Task) -> list[R | Failure]:
-            heard = or_failure(cluster.ask)(task) if task.can_travel else None
+        def work(bundle: list[Task]) -> list[tuple[Task, list[R | Failure]]]:
+            sent = [task for task in bundle if task.can_travel]
+            heard = {
+                task: Failure(each.file, each.cause) if isinstance(each, FileError) else each
+                for task, each in zip(sent, cluster.ask(sent) if sent else (), strict=True)
+            }
             with cores:
-                return list(self._here(task)) if heard is None else self._concluded(task, heard)
+                return [
+                    (task, self._concluded(task, heard[task]) if task in heard else list(self._here(task)))
+                    for task in bundle
+                ]
 
-        return work, cluster.n_in_flight
+        pool = _pool(cluster.n_in_flight, cleanup)
+        for group in as_finished(pool, work, cluster.bundles(tasks), 2 * cluster.n_in_flight):
+            yield [pair for _, pairs in group for pair in pairs]
 
 
 def in_order(
@@ -139,6 +149,12 @@ def in_order(
                 yield from recall(item)
             n_done += 1
     progress(n_done, len(items))
+
+
+def _pool(n_threads: int, cleanup: ExitStack) -> ThreadPoolExecutor:
+    pool = ThreadPoolExecutor(n_threads)
+    cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
+    return pool
 
 
 def _hear_file(job: Job[H], task: Task) -> list[H | Failure]:

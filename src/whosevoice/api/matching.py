@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from whosevoice.api.enrolled import Enrolled
 from whosevoice.api.results import Candidate, Identification, Verdict
-from whosevoice.archive.screening import Scored, score_all
+from whosevoice.archive.screening import score_all
 from whosevoice.errors import GalleryError
 from whosevoice.gallery import recordings, speakers
 from whosevoice.gallery.database import Database
@@ -41,9 +41,9 @@ class Matcher:
         with self._lock:
             revision = recordings.revision(self._database)
             if self._enrolled is None or self._revision != revision:
-                entries, census = recordings.entries_since(self._database, self.fingerprint, self._census)
+                entries, census, has_grown = recordings.entries_since(self._database, self.fingerprint, self._census)
                 evidence = self._by_speaker(entries)
-                if self._enrolled and len(entries) < census.n_recordings:
+                if self._enrolled and has_grown:
                     self._enrolled = self._enrolled.joined_by(evidence)
                 elif evidence:
                     self._enrolled = Enrolled(self.recogniser, evidence)
@@ -78,6 +78,7 @@ class Matcher:
             Candidate(enrolled.names[scored.places[at]], round(float(scored.llrs[at]), 3) if calibration else None)
             for at in best
         )
+        shares = self.recogniser.contributions(scored.voiceprints, evidence, best[0]) if calibration else None
         named = calibration and scored.is_named(self.recogniser, best[0], false_accept)
         return Identification(
             **common,
@@ -86,7 +87,7 @@ class Matcher:
             speaker=candidates[0].speaker if named else None,
             llr=candidates[0].llr,
             candidates=candidates,
-            contributions=_contributions(self.recogniser, scored, evidence, best[0]) if calibration else None,
+            contributions=shares,
         )
 
     def check_enrolled(self, name: str) -> Enrolled:
@@ -145,10 +146,5 @@ def verdict(
     else:
         scored, index = score_all(recogniser, recogniser.voiceprints([claimed]), probe), 0
     decision = recogniser.calibration.tail.decide(*scored.amid_crowd(index), false_accept)
-    llr = round(float(scored.llrs[index]), 3)
-    return Verdict(decision, llr, recogniser.name, seconds, bands, _contributions(recogniser, scored, probe, index))
-
-
-def _contributions(recogniser: Recogniser, scored: Scored, probe: Evidence, index: int) -> dict[str, float] | None:
-    shares = recogniser.contributions(scored.voiceprints, probe, index)
-    return shares and {part: round(float(share), 3) for part, share in shares.items()}
+    contributions = recogniser.contributions(scored.voiceprints, probe, index)
+    return Verdict(decision, round(float(scored.llrs[index]), 3), recogniser.name, seconds, bands, contributions)

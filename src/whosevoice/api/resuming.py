@@ -36,6 +36,8 @@ def settings_of(
     command: str, recogniser: Recogniser | None, gallery: str | None, pick: Pick, **options: object
 ) -> dict[str, object]:
     """All that a batch's results depend on, under the names by which a message can point to a difference."""
+    from importlib.metadata import version
+
     system = None
     if recogniser:
         digests = sorted((name, hashlib.sha256(data).digest()) for name, data in registry.to_files(recogniser).items())
@@ -43,7 +45,7 @@ def settings_of(
     given = vars(pick) | options | {"payload_types": dict(pick.payload_types or {})}
     given["turns"] = pick.turns and [(turns := Task.of(pick.turns)).path, turns.stamp]
     named = {f"choice of {name.replace('_', ' ')}": value for name, value in given.items()}
-    return {"command": command, "system": system, "gallery": gallery} | named
+    return {"command": command, "release": version("whosevoice"), "system": system, "gallery": gallery} | named
 
 
 def resumed(
@@ -53,7 +55,7 @@ def resumed(
     from_json: Callable[[dict[str, Any], str], R],
     progress: Callable[[int, int], None],
 ) -> Iterator[R | Failure]:
-    """`from_json` makes a result from its fields and the file's name in this run."""
+    """The results of every item, in order. Without a journal, every file is heard."""
     tasks = [item for item in items if isinstance(item, Task)]
     to_do = [task for task in tasks if not (journal and journal.has(task))]
     if len(to_do) < len(tasks):
@@ -61,7 +63,7 @@ def resumed(
 
     def recall(task: Task) -> list[R]:
         assert journal
-        return [from_json(fields, task.file) for fields in journal.recall(task)]
+        return journal.recall(task, from_json)
 
     finished = batch.run(to_do)
     return in_order(items, to_do, _recorded(finished, journal) if journal else finished, recall, progress)

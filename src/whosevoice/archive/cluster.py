@@ -1,12 +1,15 @@
 """A job on the workers of a Dask cluster."""
 
+import asyncio
 import logging
 import os
 import pickle
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 from whosevoice.archive import parcels
@@ -15,7 +18,9 @@ from whosevoice.errors import Error, FileError
 from whosevoice.parallel import one_thread_each
 
 _CONNECT_SECONDS = 10
-_LEAST_IN_FLIGHT = 64
+_LEAST_THREADS = 16
+_BUNDLE_FILES, _BUNDLE_BYTES = 8, 4 << 20
+_BUNDLES_FOR_A_THREAD = 2
 
 log = logging.getLogger("whosevoice")
 
@@ -35,9 +40,11 @@ class Cluster:
         self._address, self._already_said = address, set[str]()
         delivery = _Delivery(parcels.pack(job), needs, needs())
         try:
+            with ThreadPoolExecutor(1) as thread:  # the caller's own may be running an event loop
+                thread.submit(asyncio.run, _greet(address)).result()
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, ImportError) as error:
-            raise Error(f"{address}: cannot connect to a Dask scheduler there ({error})") from None
+        except Exception as error:  # Dask's errors have no common base
+            raise Error(f"{address}: cannot connect to a Dask scheduler there ({str(error) or 'no answer'})") from None
         try:
             with self._errors(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
                 n_threads = sum(self._client.nthreads().values())
@@ -48,18 +55,29 @@ class Cluster:
             raise
         if not n_threads:
             log.warning("%s: waiting for a worker; start one with `dask worker`", address)
-        self.n_in_flight = max(3 * n_threads, _LEAST_IN_FLIGHT)
+        # More workers may join. And only when it has over two tasks for each thread does the scheduler hand them
+        # to whoever is free, instead of to the workers that already have the job.
+        self.n_in_flight = 3 * max(n_threads, _LEAST_THREADS)
+        self._n_threads = max(n_threads, 1)
 
-    def ask(self, task: Task) -> Any:
-        """If a worker dies, Dask gives its files to another."""
+    def bundles(self, tasks: Sequence[Task]) -> Iterator[list[Task]]:
+        """Short files go several at a time, since Dask spends on each task a good part of what one of them takes."""
+        start = 0
+        while start < len(tasks):
+            most = (len(tasks) - start) // (_BUNDLES_FOR_A_THREAD * self._n_threads)
+            sizes = accumulate(task.n_bytes for task in tasks[start : start + min(most, _BUNDLE_FILES)])
+            n_files = max(sum(size <= _BUNDLE_BYTES for size in sizes), 1)
+            yield list(tasks[start : (start := start + n_files)])
+
+    def ask(self, bundle: list[Task]) -> list[Any]:
+        """The result or `FileError` of each. If a worker dies, Dask gives its files to another."""
         from distributed import KilledWorker
 
-        with self._errors():
-            try:
-                answer = self._client.submit(_hear, self._delivery, task, pure=False).result()
-            except KilledWorker:
-                raise FileError(task.file, "each worker that was given it died, perhaps for lack of memory") from None
-        return answer.open(self._already_said)
+        with self._errors(), suppress(KilledWorker):
+            return self._client.submit(_hear, self._delivery, bundle, pure=False).result().open(self._already_said)
+        if len(bundle) > 1:  # only one of them need be to blame
+            return [result for task in bundle for result in self.ask([task])]
+        return [FileError(bundle[0].file, "each worker that was given it died, perhaps for lack of memory")]
 
     def close(self) -> None:
         self._client.close()
@@ -70,9 +88,10 @@ class Cluster:
             yield
         except Error:
             raise
-        except Exception as error:  # Dask's errors have no common base
+        except Exception as error:
             advice = "the scheduler and every worker must be running, with this release of whosevoice installed"
-            raise Error(f"{self._address}: the cluster failed ({type(error).__name__}: {error}); {advice}") from None
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            raise Error(f"{self._address}: the cluster failed ({cause}); {advice}") from None
 
 
 class _Delivery:
@@ -97,16 +116,33 @@ class _Delivery:
             return self._job
 
 
+async def _greet(address: str) -> None:
+    """Dask's own client can hang for good on a malformed address, or on another kind of server."""
+    from distributed import Security, rpc
+
+    connection_args = Security().get_connection_args("client")
+    async with asyncio.timeout(_CONNECT_SECONDS), rpc(address, connection_args=connection_args) as server:
+        if "workers" not in (identity := await server.identity()):
+            raise ValueError(f"a {identity['type']} answers")
+
+
 def _deliver(delivery: _Delivery) -> _Delivery:
     return delivery
 
 
-def _hear(delivery: _Delivery, task: Task) -> parcels.Reply:
-    if task.path and not _is_seen(task.path, task.n_bytes):
-        cause = f"the worker {socket.gethostname()} does not see the same file at {task.path}"
-        raise FileError(task.file, f"{cause}; workers must share the folder, at the same path")
+def _hear(delivery: _Delivery, bundle: list[Task]) -> parcels.Reply:
+    def attempt(task: Task) -> Any:
+        if task.path and not _is_seen(task.path, task.n_bytes):
+            cause = f"the worker {socket.gethostname()} does not see the same file at {task.path}"
+            return FileError(task.file, f"{cause}; workers must share the folder, at the same path")
+        try:
+            return job(task)
+        except FileError as error:
+            return error
+
+    job = delivery.job()
     with one_thread_each():
-        return parcels.reply(lambda: delivery.job()(task))
+        return parcels.reply(lambda: list(map(attempt, bundle)))
 
 
 def _is_seen(path: str, n_bytes: int) -> bool:

@@ -6,10 +6,10 @@ Lines are only ever appended. One that a kill has torn is not JSON, and is passe
 import json
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from whosevoice.archive.tasks import Task
 from whosevoice.errors import FileError, file_errors
@@ -20,6 +20,8 @@ _MARK = "whosevoice-resume"
 _OPENING = f'{{"{_MARK}": '.encode()
 _MAX_HEADER_BYTES = 1 << 20
 _STANDARD_OUTPUTS = (1, 2)
+
+R = TypeVar("R")
 
 
 class Journal:
@@ -35,7 +37,7 @@ class Journal:
                 raise FileError(self._name, "--resume needs an ordinary file")
             self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
             try:
-                self._begin(json.loads(json.dumps(settings, default=os.fspath)))
+                self._begin(json.loads(json.dumps(settings, default=str)))
             except BaseException:
                 self._file.close()
                 raise
@@ -47,10 +49,15 @@ class Journal:
     def has(self, task: Task) -> bool:
         return self._lines.get((task.path or "", task.stem), (None, 0))[0] == task.stamp
 
-    def recall(self, task: Task) -> Any:
+    def recall(self, task: Task, from_json: Callable[[Any, str], R]) -> list[R]:
+        """`from_json` makes a result from its fields and the file's name in this run."""
         with file_errors(self._name):
             self._file.seek(self._lines[task.path or "", task.stem][1])
-            return json.loads(self._file.readline())["results"]
+            line = self._file.readline()
+        try:
+            return [from_json(fields, task.file) for fields in json.loads(line)["results"]]
+        except (ValueError, KeyError, TypeError):
+            raise FileError(self._name, f"its line for {task.file} is damaged; delete that line") from None
 
     def record(self, finished: Iterable[tuple[Task, object]]) -> None:
         """What is not a file on disk is left out, since it cannot be known again."""

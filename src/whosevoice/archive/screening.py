@@ -12,7 +12,7 @@ from whosevoice.types import Evidence, Floats, Integers
 
 _CROWD = 4096
 _SPARE_PLACES = 8
-_N_LEVELS = 48
+_LEVELS = np.linspace(0, 1, 48, dtype=np.float32)
 _N_LENGTHS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 12, 0.5, 64
 _GRADE_EDGES = Quality(*np.meshgrid(np.geomspace(_SHORTEST_SECONDS, _LONGEST_SECONDS, _N_LENGTHS + 1), [False, True]))
 
@@ -79,7 +79,8 @@ class Screen:
         self._recogniser, self._calibration, self._probe = recogniser, recogniser.calibration, probe
         self._cosines, self._voices, self._evidence_at = cosines, voices, evidence_at
         self._own_quality = quality_of([[probe]])
-        self._crowd = self._calibrate(cosines[voices.crowd], voices.crowd_quality)
+        self._crowd_cosines = cosines[voices.crowd]
+        self._crowd = self._calibrate(self._crowd_cosines, voices.crowd_quality)
 
     def best(self, n_best: int) -> Scored:
         """At least the `n_best` highest LLRs, and a few more, to allow for the cosines' errors."""
@@ -99,7 +100,8 @@ class Screen:
         if n_kept >= len(self._crowd.llrs):
             return np.arange(len(self._cosines))
         least = np.partition(self._crowd.llrs, -n_kept)[-n_kept]
-        levels = np.linspace(self._cosines.min(), self._cosines.max(), _N_LEVELS, dtype=np.float32)
+        levels = _LEVELS * self._crowd_cosines.max().clip(0)
+        levels[0] = -np.inf
         is_short = self._calibrate(levels[:, None, None], _GRADE_EDGES).llrs < least
         n_short = (is_short[..., 1:] & is_short[..., :-1]).sum(axis=0).ravel()
         # One level lower than needed, since the LLR may peak between a grade's edges.

@@ -57,8 +57,7 @@ class Sketches:
         """Against a probe, [1, n_dimensions] from `Backend.project`."""
         rounded, step = _quantise(projected, _LARGEST_PROBE_CODE)
         [[products]] = _product().run(None, {"a": (rounded + _LARGEST_PROBE_CODE).astype(np.uint8), "b": self.codes})
-        cosines = products.astype(np.float32)
-        cosines -= self.offsets
+        cosines = np.subtract(products, self.offsets, dtype=np.float32)
         cosines *= self.steps
         cosines *= step
         return cosines

@@ -88,22 +88,23 @@ def entries(database: Database, fingerprint: str) -> list[Entry]:
     return entries_since(database, fingerprint, None)[0]
 
 
-def entries_since(database: Database, fingerprint: str, before: Census | None) -> tuple[list[Entry], Census]:
-    """Those added since `before`, or all of them if anyone has been renamed or removed meanwhile."""
+def entries_since(database: Database, fingerprint: str, before: Census | None) -> tuple[list[Entry], Census, bool]:
+    """Those added since `before` if the gallery has only grown, or else all. The flag says whether it has."""
     with database.reading() as connection:
         now = Census(*connection.execute(_CENSUS).fetchone())
-        known = before.last_recording if before and _has_only_grown(connection, before, now) else 0
+        has_grown = before is not None and _has_only_grown(connection, before, now)
         rows = connection.execute(
             "SELECT recordings.id, name, evidence.speech_seconds, band, width, data FROM recordings"
             " JOIN speakers ON speakers.id = speaker"
             " LEFT JOIN evidence ON recording = recordings.id AND fingerprint = ?"
             " WHERE recordings.id > ? ORDER BY recordings.id",
-            (fingerprint, known),
+            (fingerprint, before.last_recording if before and has_grown else 0),
         )
-        return [
+        found = [
             Entry(recording, name, None if data is None else Evidence(_to_array(data, width), seconds, band))
             for recording, name, seconds, band, width, data in rows
-        ], now
+        ]
+    return found, now, has_grown
 
 
 def _has_only_grown(connection: sqlite3.Connection, before: Census, now: Census) -> bool:

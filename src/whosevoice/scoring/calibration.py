@@ -62,7 +62,7 @@ class Calibration:
     def _curves(self, first: Quality, second: Quality) -> Floats:
         """[curve, ...]. Each trial's terms are zero under all conditions but its own, so one product does all."""
         terms, conditions = _terms(first, second), _conditions(first, second)
-        is_own = np.equal.outer(np.arange(len(CONDITIONS)), conditions)
+        is_own = np.equal.outer(np.arange(len(CONDITIONS)), conditions).astype(float)
         spread_out = (is_own[:, None] * terms).reshape(len(CONDITIONS) * _N_TERMS, -1)
         weights = self.weights.swapaxes(0, 1).reshape(len(_CURVES), -1)
         return (weights @ spread_out).reshape(len(_CURVES), *conditions.shape)
