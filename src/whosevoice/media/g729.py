@@ -105,7 +105,7 @@ def synthesize(bitstream: Bitstream) -> Iterator[Floats]:
         yield block.ravel()
 
 
-def as_packet(content: bytes) -> "av.Packet[av.AudioStream]":
+def as_packet(content: bytes) -> "av.Packet[av.stream.Stream]":
     """FFmpeg's decoders read past a packet's end, and PyAV lends them the bytes with nothing behind."""
     import av
 
