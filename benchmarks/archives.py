@@ -28,7 +28,7 @@ from whosevoice.types import Evidence
 N_VOICES = 100_000
 N_SEGMENTS = 1_000_000
 TALKERS_IN_A_FILE = 10
-N_FILES = {"campplus": 260, "compact": 600}
+N_FILES = {"campplus": 520, "compact": 750}
 KNOWN, QUESTIONED, OTHER = (SAMPLES / f"{name}.opus" for name in ("voice-a", "message-a", "voice-b"))
 
 
