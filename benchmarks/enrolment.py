@@ -1,0 +1,39 @@
+"""The speakers of an `enroll.csv`, and the recordings of other sessions to test them on."""
+
+import numpy as np
+
+from benchmarks.accuracy import read_rows
+from whosevoice.api import lists
+
+
+class Enrolment:
+    """`is_target` and `same_gender` are [n_probes, n_speakers]. Some probes are of nobody enrolled."""
+
+    def __init__(self, folder, every=1):
+        rows = {str(row["path"]): row for row in read_rows(folder)}
+        self.models = {}
+        for each in lists.read_speakers(folder / "enroll.csv"):
+            self.models.setdefault(each.speaker, []).append(rows[each.path])
+        enrolled = [row for model in self.models.values() for row in model]
+        sessions = {row["session"] for row in enrolled}
+        probes = [row for row in rows.values() if row["session"] not in sessions][::every]
+        self.paths = [row["path"] for row in (*enrolled, *probes)]
+        self.is_target, self.same_gender = (
+            np.array([[probe[key] == model[0][key] for model in self.models.values()] for probe in probes])
+            for key in ("speaker", "gender")
+        )
+
+    def split(self, heard):
+        """What was heard in `paths`, as each speaker's recordings and the probes."""
+        each = iter(heard)
+        return [[next(each) for _ in model] for model in self.models.values()], list(each)
+
+
+def assess(recogniser, enrolled, probes):
+    """z and LLR, [n_probes, n_speakers]. Both are minus infinity where a side has too little speech."""
+    z, llrs = np.full((2, len(probes), len(enrolled)), -np.inf)
+    sides = [[each for each in side if each.is_enough] for side in enrolled]
+    rows, columns = np.flatnonzero([each.is_enough for each in probes]), np.flatnonzero(list(map(len, sides)))
+    assessed = recogniser.assess(recogniser.voiceprints([sides[at] for at in columns]), [probes[at] for at in rows])
+    z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
+    return z, llrs

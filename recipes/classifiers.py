@@ -1,0 +1,177 @@
+"""Rebuilds the neuro-fuzzy systems, in place.
+
+    python -m recipes.classifiers DATA [PART ...]
+
+A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about ten minutes of one core.
+"""
+
+import argparse
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import product
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+
+from whosevoice.api import lists
+from whosevoice.api.examples import hear_examples, read_samples
+from whosevoice.features.inference import WEIGHTS
+from whosevoice.features.real_cepstrum import in_band
+from whosevoice.media.recording import from_samples
+from whosevoice.media.sources import load
+from whosevoice.systems import registry
+from whosevoice.systems.classifiers import ClassifierSystem, cohort
+from whosevoice.systems.classifiers.detection import thin
+from whosevoice.systems.classifiers.settings import Settings
+from whosevoice.systems.classifiers.system import COHORT_FILE, shared_noise
+from whosevoice.systems.recogniser import Recogniser, quality_of
+from whosevoice.training import augment, classifiers, nonspeech
+from whosevoice.training.augment import RATE
+from whosevoice.training.corpus import over_telephone, without_pauses
+
+SETTINGS = [
+    Settings("mlp", {"decay": 1.0, "n_epochs": 8}),
+    Settings("rbf", {}),
+    Settings("lvq", {"n_centres": 32, "n_epochs": 2, "rate": 0.01}),
+    Settings("anfis", {"single_output": True, "n_epochs": 6}, "lda:4"),
+    Settings("fuzzy-cmeans", {"n_centres": 32, "fuzziness": 1.125, "n_rounds": 3}),
+    Settings("knn", {"weights": "distance"}, "vq:64"),
+    Settings("mahalanobis", {"n_prior": 300}),
+    Settings("vq", {}),
+]
+
+# Voices, and frames of each.
+ROLES = {"rivals": (24, 800), "impostors": (80, 128), "others": (120, 64)}
+NOISY_EVERY = 4
+NOISES = ("babble", "music", "steady")
+N_NOISY_VOICES = 10
+
+
+class Builder:
+    def __init__(self, data, jobs):
+        self.data, self.jobs = data, jobs
+        self.listener = ClassifierSystem(SETTINGS[0], b"")
+
+    @cached_property
+    def voices(self):
+        """A row for each background speaker who reads sentences, in a fixed random order."""
+        by_speaker = {}
+        for row in lists.read_speakers(self.data / "background" / "recordings.csv"):
+            if "speech-commands" not in row.path:
+                by_speaker.setdefault(row.speaker, []).append(row)
+        voices = list(by_speaker.values())
+        return [voices[index] for index in np.random.default_rng(0).permutation(len(voices))]
+
+    @cached_property
+    def machines(self):
+        return [load(path)[0].samples(RATE) for path in sorted((self.data / "noise").glob("*.opus"))]
+
+    @cached_property
+    def crowd(self):
+        return [augment.at_level(without_pauses(read_samples(rows[0])), -26) for rows in self.voices[-20:]]
+
+    def noise(self, kind, n_samples, rng):
+        if kind == "babble":
+            talkers = (self.crowd[index] for index in rng.permutation(len(self.crowd))[:6])
+            return sum(each.take(rng.integers(len(each)) + np.arange(n_samples), mode="wrap") for each in talkers)
+        return nonspeech.music(n_samples, rng) if kind == "music" else augment.some_noise(n_samples, self.machines, rng)
+
+    def cohort(self):
+        rng, voices = np.random.default_rng(0), iter(self.voices)
+        frames = {band: {role: [] for role in ROLES} for band in ("wideband", "narrowband")}
+        for role, (n_voices, n_frames) in ROLES.items():
+            while (n_found := len(frames["wideband"][role])) < n_voices:
+                samples = np.concatenate([read_samples(row) for row in next(voices)[:4]])[: 20 * RATE]
+                if n_found % NOISY_EVERY == 0:
+                    noise = self.noise(rng.choice(NOISES), len(samples), rng)
+                    samples = augment.mix(samples, noise, rng.uniform(0, 15))
+                wide, narrow = map(self.listener.extract, (from_samples(samples, RATE), over_telephone(samples, rng)))
+                if wide.band == "wideband" and min(len(wide.values), len(narrow.values)) >= n_frames:
+                    for band, heard in (("wideband", wide), ("narrowband", narrow)):
+                        frames[band][role].append(thin(in_band(heard.values, band)[: 4 * n_frames], n_frames))
+        (WEIGHTS / COHORT_FILE).write_bytes(cohort.pack({band: standardised(each) for band, each in frames.items()}))
+
+    @cached_property
+    def rows(self):
+        return lists.read_speakers(self.data / "calibration" / "recordings.csv")
+
+    @cached_property
+    def examples(self):
+        return hear_examples(Recogniser("", "", self.listener, None), self.rows[::2], self.jobs)
+
+    @cached_property
+    def noisy_strangers(self):
+        """For each noise, level and band: enrolled voices, and other people's recordings in that same noise."""
+        rng, by_speaker, scenes = np.random.default_rng(1), {}, []
+        for row in self.rows:
+            by_speaker.setdefault(row.speaker, []).append(row)
+        speakers, read = list(by_speaker.values()), cache(read_samples)
+
+        def hear(row, noise, decibels, is_telephone):
+            samples = read(row)
+            samples = augment.mix(samples, np.resize(np.roll(noise, rng.integers(len(noise))), len(samples)), decibels)
+            return self.listener.extract(over_telephone(samples, rng) if is_telephone else from_samples(samples, RATE))
+
+        for kind, (decibels, is_telephone) in product(NOISES, ((15, False), (8, True), (8, False), (0, False))):
+            scene = (self.noise(kind, 30 * RATE, rng), decibels, is_telephone)
+            order = [speakers[index] for index in rng.permutation(len(speakers))]
+            voices = [[hear(row, *scene) for row in rows[: rng.choice((1, 4))]] for rows in order[:N_NOISY_VOICES]]
+            probes = [hear(rows[0], *scene) for rows in order[N_NOISY_VOICES:]]
+            voices = [heard for voice in voices if (heard := [each for each in voice if each.is_enough])]
+            scenes.append((voices, [probe for probe in probes if probe.is_enough]))
+        return scenes
+
+    def noise_penalty(self, recogniser):
+        """The least under which no noise sends more strangers into the top of the tail than quiet does."""
+        calibration, trials = recogniser.calibration, []
+        for voices, probes in self.noisy_strangers:
+            voiceprints, probed = recogniser.voiceprints(voices), quality_of([[probe] for probe in probes])[:, None]
+            scores, noise = (
+                recogniser.system.score(voiceprints.native, probes),
+                shared_noise(voiceprints.native, probes),
+            )
+            trials.append((scores, noise, voiceprints.quality, probed))
+        top = calibration.tail.centre + calibration.tail.spread * NormalDist().inv_cdf(0.99)
+        for penalty in np.arange(0, 3, 0.01):
+            shares = (np.mean(calibration.apply(s - penalty * noise, *sides).z > top) for s, noise, *sides in trials)
+            if max(shares) <= 0.01:
+                return round(float(penalty), 2)
+        raise SystemExit(f"{recogniser.name}: no penalty keeps noisy strangers out")
+
+    def system(self, settings):
+        name, packed_cohort = settings.learner, (WEIGHTS / COHORT_FILE).read_bytes()
+        recogniser = Recogniser(name, name, ClassifierSystem(settings, packed_cohort), None)
+        recogniser, measures = classifiers.calibrate(recogniser, self.examples)
+        settings = replace(settings, noise_penalty=self.noise_penalty(recogniser))
+        registry.save(replace(recogniser, system=ClassifierSystem(settings, packed_cohort)), WEIGHTS / name)
+        (WEIGHTS / name / COHORT_FILE).unlink()
+        print(name, measures, f"noise penalty {settings.noise_penalty}", flush=True)
+
+
+def standardised(roles):
+    voices = {role: np.array(frames) for role, frames in roles.items()}
+    others = voices["others"]
+    centre, scale = others.mean(axis=(0, 1)), np.sqrt(others.var(axis=1).mean(axis=0))
+    return cohort.Cohort(centre, scale, **{role: (frames - centre) / scale for role, frames in voices.items()})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="part")
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    systems = {settings.learner: settings for settings in SETTINGS}
+    if unknown := set(arguments.parts) - {"cohort", *systems}:
+        parser.error(f"no such part: {', '.join(unknown)}")
+    builder = Builder(arguments.data, arguments.jobs)
+    for part in arguments.parts or ["cohort", *systems]:
+        if part == "cohort":
+            builder.cohort()
+        else:
+            builder.system(systems[part])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""`rules`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from whosevoice.cli import options
+from whosevoice.cli.output import say, write_json
+
+if TYPE_CHECKING:
+    from whosevoice.api.rules import Rule
+
+app = typer.Typer()
+
+
+@app.command()
+def rules(
+    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Default: everyone.")] = None,
+    plot: Annotated[str | None, Option("--plot", metavar="FILE", help="Draw them too: .svg, .png or .pdf.")] = None,
+    gallery: options.GalleryPath = None,
+    system: Annotated[str | None, Option("--system", metavar="NAME", help="anfis, or a folder made from it.")] = None,
+    as_json: options.Json = False,
+    jobs: options.Jobs = None,
+) -> None:
+    """Print and plot the fuzzy rules that anfis learns for enrolled people."""
+    from whosevoice.api.rules import fuzzy_rules
+
+    found = fuzzy_rules(*names or (), gallery=gallery, system=system, plot=plot, jobs=jobs)
+    if as_json:
+        for rule in found:
+            write_json(rule)
+        return
+    for speaker in dict.fromkeys(rule.speaker for rule in found):
+        _describe([rule for rule in found if rule.speaker == speaker])
+
+
+def _describe(rule_base: "list[Rule]") -> None:
+    first, last = rule_base[0], rule_base[-1]
+    say(f"{first.speaker} ({first.band}): y is 2 for this voice and 1 for any other")
+    for pair in zip(first.conditions, last.conditions, strict=True):
+        bells = (
+            f"{c.level} is a bell at {c.centre:.2f} (width {c.width:.2f}, steepness {c.steepness:.2f})" for c in pair
+        )
+        say(f"  {pair[0].input}: {', '.join(bells)}")
+    for rule in rule_base:
+        premise = " and ".join(f"{each.input} is {each.level:4}" for each in rule.conditions)
+        terms = (f"{slope:+.3f} {each.input}" for slope, each in zip(rule.slopes, rule.conditions, strict=True))
+        say(f"  {rule.number:2}. if {premise} then y = {' '.join(terms)} {rule.constant:+.3f}")

@@ -1,0 +1,76 @@
+"""The real cepstrum of speech frames: the inverse transform of the log magnitude of their transform."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from whosevoice.features import filterbank
+from whosevoice.features.front_ends import Filterbank
+from whosevoice.features.speech import find_speech
+from whosevoice.media.recording import Recording, from_samples, regroup
+from whosevoice.types import FRAMES_PER_SECOND, Band, Evidence, Floats
+
+N_COEFFICIENTS: dict[Band, int] = {"narrowband": 16, "wideband": 28}
+N_NARROWBAND_COLUMNS = 1 + N_COEFFICIENTS["narrowband"]
+
+# 32 ms every 16 ms. The bins up to 4 kHz are then those of the report's 256 samples at 8 kHz.
+_LENGTH, _HOP = 512, 256
+_TOP_HZ: dict[Band, int] = {"narrowband": 4000, "wideband": 7000}  # wideband codecs keep nothing above 7 kHz
+_FLOOR = 1e-5
+_HEADROOM_BINS = filterbank.bins_between(300, 3400)
+_NOISE_PERCENTILE, _SILENCE_DECIBELS = 20, 70
+_BLOCK_SAMPLES = 30 * filterbank.RATE
+
+
+def real_cepstra(magnitudes: Floats, n_coefficients: int) -> Floats:
+    """Coefficients from 1 on, given spectra [n_frames, n_bins] that run from 0 Hz to half the sampling rate."""
+    floor = _FLOOR * magnitudes.max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
+    return np.log(magnitudes + floor) @ _inverse_transform(magnitudes.shape[1], n_coefficients)
+
+
+def in_band(rows: Floats, band: Band) -> Floats:
+    """One band's columns of the rows that `speech_cepstra` gives."""
+    return rows[:, 1:N_NARROWBAND_COLUMNS] if band == "narrowband" else rows[:, N_NARROWBAND_COLUMNS:]
+
+
+def headroom(rows: Floats) -> float:
+    """How many decibels the louder frames stand above the recording's noise, on average over the telephone band."""
+    return float(np.percentile(rows[:, 0], 80))
+
+
+def speech_cepstra(recording: Recording) -> Iterator[Evidence]:
+    """For each 30 s with speech, a row for each frame: its headroom, its narrowband cepstrum, any wideband one."""
+    front_end = Filterbank()
+    for samples in regroup(recording.blocks(filterbank.RATE), _BLOCK_SAMPLES):
+        if len(samples) < _LENGTH:
+            continue
+        [heard] = front_end.blocks(from_samples(samples, filterbank.RATE))
+        is_speech = find_speech(front_end, heard)
+        frames = sliding_window_view(samples, _LENGTH)[::_HOP]
+        places = np.arange(len(frames)) * _HOP // filterbank.HOP
+        frames, places = frames[is_speech[places]], places[is_speech[places]]
+        if len(frames):
+            band = front_end.band(heard.values[is_speech])
+            magnitudes = np.abs(np.fft.rfft(frames * np.hamming(_LENGTH).astype(np.float32)))
+            columns = [
+                real_cepstra(magnitudes[:, : _TOP_HZ[each] * _LENGTH // filterbank.RATE + 1], n_coefficients)
+                for each, n_coefficients in N_COEFFICIENTS.items()
+                if each in ("narrowband", band)
+            ]
+            rows = np.column_stack([_above_noise(heard.values)[places], *columns]).astype(np.float32)
+            yield Evidence(rows, int(is_speech.sum()) / FRAMES_PER_SECOND, band)
+
+
+def _above_noise(log_energies: Floats) -> Floats:
+    """Digital silence, as from a gate or from padding, hides the noise and is no measure of it."""
+    decibels = log_energies[:, _HEADROOM_BINS] * (10 / np.log(10))
+    levels = decibels.mean(axis=1)
+    audible = decibels[levels > levels.max() - _SILENCE_DECIBELS]
+    return levels - np.percentile(audible, _NOISE_PERCENTILE, axis=0).mean()
+
+
+@cache
+def _inverse_transform(n_bins: int, n_coefficients: int) -> Floats:
+    return np.fft.irfft(np.eye(n_bins))[:, 1 : n_coefficients + 1].astype(np.float32)

@@ -1,0 +1,46 @@
+"""Background voices in one band. A classifier that has met only the gallery would name everyone."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from whosevoice.types import Band, Floats
+
+_STEPS_IN_A_DEVIATION = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """`centre` and `scale` standardise cepstra. The rest are standardised: [n_voices, n_frames, n_coefficients].
+
+    A speaker's classifier learns to tell them from the `others`, and is then tried on the `impostors`. The `rivals`
+    have classifiers of their own, which show how well a recording scores as someone it is not.
+    """
+
+    centre: Floats
+    scale: Floats
+    others: Floats
+    impostors: Floats
+    rivals: Floats
+
+
+_VOICES = [field.name for field in fields(Cohort)[2:]]
+
+
+def pack(cohorts: Mapping[Band, Cohort]) -> bytes:
+    arrays = {}
+    for band, cohort in cohorts.items():
+        for name, values in vars(cohort).items():
+            rounded = np.rint(values * _STEPS_IN_A_DEVIATION).clip(-127, 127).astype(np.int8)
+            arrays[f"{band}-{name}"] = rounded if name in _VOICES else values
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays)
+    return content.getvalue()
+
+
+def unpack(content: bytes, band: Band) -> Cohort:
+    saved = np.load(io.BytesIO(content))
+    voices = (saved[f"{band}-{name}"] / _STEPS_IN_A_DEVIATION for name in _VOICES)
+    return Cohort(saved[f"{band}-centre"], saved[f"{band}-scale"], *voices)

@@ -1,0 +1,139 @@
+"""One speaker's classifier against the background, and its outputs as scores that can be compared."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from whosevoice.features.real_cepstrum import in_band
+from whosevoice.systems.classifiers.cohort import Cohort
+from whosevoice.systems.classifiers.settings import Settings
+from whosevoice.types import Band, Evidence, Floats
+
+MAX_FRAMES = 2000
+
+_N_OTHERS_FRAMES = 1500
+_N_NEAREST_RIVALS = 5
+_MIN_FRAMES_OF_A_CLASS = 16
+_FRAMES_AT_ONCE = 4096
+
+
+def thin(rows: Floats, limit: int) -> Floats:
+    """At most `limit` rows, evenly spaced."""
+    return rows if len(rows) <= limit else rows[np.arange(limit) * len(rows) // limit]
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Class 1 is the speaker and class 0 anyone else. `mean` and `spread` are those of impostors' raw scores."""
+
+    transformers: Sequence[Any]
+    classifier: Any
+    mean: float = 0
+    spread: float = 1
+
+    def inputs(self, frames: Floats) -> Floats:
+        for transformer in self.transformers:
+            frames = transformer.transform(frames)
+        return frames
+
+    def input_names(self) -> list[str]:
+        """`c3` is the third cepstral coefficient, and `x3` the third direction of a projection."""
+        names = [f"c{number + 1}" for number in range([*self.transformers, self.classifier][0].n_features_in_)]
+        for transformer in self.transformers:
+            kept = transformer.get_feature_names_out(names)
+            names = [name if name in names else f"x{number + 1}" for number, name in enumerate(kept)]
+        return names
+
+    def scores(self, frames: Floats, lengths: Sequence[int]) -> Floats:
+        """For recordings laid end to end, how far the mean output lies above that of impostors."""
+        batches = (frames[at : at + _FRAMES_AT_ONCE] for at in range(0, len(frames), _FRAMES_AT_ONCE))
+        outputs = np.concatenate([self._outputs(self.inputs(batch)) for batch in batches])
+        return (np.add.reduceat(outputs, np.cumsum(lengths) - lengths) / lengths - self.mean) / self.spread
+
+    def _outputs(self, inputs: Floats) -> Floats:
+        if hasattr(self.classifier, "decision_function"):
+            return self.classifier.decision_function(inputs)
+        return self.classifier.predict_proba(inputs)[:, 1]
+
+
+class Panel:
+    """Fits and scores detectors in one band. A recording is judged beside its best scores as a rival."""
+
+    def __init__(self, settings: Settings, cohort: Cohort, band: Band) -> None:
+        self._settings, self._cohort, self._band = settings, cohort, band
+        self._others = thin(self._without_channel(cohort.others), _N_OTHERS_FRAMES)
+        self._impostors = self._without_channel(cohort.impostors), [len(each) for each in cohort.impostors]
+        self._least_spread = 0.0
+        self._rivals = [self._fit(self._without_channel(each[None])) for each in cohort.rivals]
+        # Impostors who all sound nothing like a voice score alike, which must not magnify its scores.
+        self._least_spread = float(np.median([each.spread for each in self._rivals]))
+        self._rivals = [replace(each, spread=max(each.spread, self._least_spread)) for each in self._rivals]
+        self._bars: WeakKeyDictionary[Evidence, float] = WeakKeyDictionary()
+
+    def fit(self, enrolled: Sequence[Evidence]) -> Detector:
+        return self._fit(thin(self._frames(enrolled), MAX_FRAMES))
+
+    def score(self, detectors: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
+        """[n_probes, n_detectors]. A trial list names a probe many times, so its rivals' scores are kept."""
+        if new := [probe for probe in dict.fromkeys(probes) if probe not in self._bars]:
+            bars = np.sort(self._score(self._rivals, new))[:, -_N_NEAREST_RIVALS:].mean(axis=1)
+            self._bars.update(zip(new, bars.tolist(), strict=True))
+        return self._score(detectors, probes) - np.array([self._bars[probe] for probe in probes])[:, None]
+
+    def _score(self, detectors: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
+        frames, lengths = self._frames(probes), [len(probe.values) for probe in probes]
+        with _one_thread():
+            return np.column_stack([detector.scores(frames, lengths) for detector in detectors])
+
+    def _frames(self, evidence: Sequence[Evidence]) -> Floats:
+        standardised = (
+            (in_band(each.values, self._band) - self._cohort.centre) / self._cohort.scale for each in evidence
+        )
+        return np.concatenate([self._without_channel(each[None].astype(float)) for each in standardised])
+
+    def _without_channel(self, voices: Floats) -> Floats:
+        """[n_voices, n_frames, n_coefficients] to all their frames."""
+        return np.concatenate(voices - self._settings.mean_removal * voices.mean(axis=1, keepdims=True))
+
+    def _fit(self, own: Floats) -> Detector:
+        X, y = np.concatenate([self._others, own]), np.repeat([0, 1], [len(self._others), len(own)])
+        steps, classifier = [step.estimator() for step in self._settings.steps], self._settings.estimator()
+        transformers = []
+        with _one_thread():
+            for step in steps:
+                if hasattr(step, "transform"):
+                    X = step.fit_transform(X, y)
+                    transformers.append(step)
+                else:
+                    kept, labels = step.fit_resample(X, y)
+                    X, y = _spare_small_classes(X, y, kept, labels)
+            detector = Detector(transformers, classifier.fit(X, y))
+            scores = detector.scores(*self._impostors)
+        return replace(detector, mean=scores.mean(), spread=max(scores.std(), self._least_spread, 1e-9))
+
+
+def _spare_small_classes(X: Floats, y: Any, kept: Floats, labels: Any) -> tuple[Floats, Any]:
+    """Editing can delete all that a short recording holds. A class that a step leaves too small keeps a few."""
+    classes = [kept[labels == label] for label in (0, 1)]
+    for label, left in enumerate(classes):
+        if len(left) < _MIN_FRAMES_OF_A_CLASS:
+            classes[label] = thin(X[y == label], _MIN_FRAMES_OF_A_CLASS)
+    return np.concatenate(classes), np.repeat([0, 1], [len(each) for each in classes])
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """scikit-learn would start threads of its own beside ours, and add up their sums in any order."""
+    with _thread_pools().limit(limits=1):
+        yield

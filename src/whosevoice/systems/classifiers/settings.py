@@ -1,0 +1,64 @@
+"""Which classifier a system uses, and how."""
+
+import importlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+from whosevoice.systems.classifiers.chain import Step, parse
+
+
+class Learner(NamedTuple):
+    """`max_speakers` is about as many as one core fits in half a minute."""
+
+    module: str
+    estimator: str
+    max_speakers: int
+    max_inputs: int | None = None
+
+
+_OURS = "whosevoice.learning.classifiers"
+LEARNERS = {
+    "mlp": Learner(f"{_OURS}.network", "LevenbergMarquardtNetwork", 300),
+    "rbf": Learner(f"{_OURS}.radial", "RadialBasisNetwork", 500),
+    "lvq": Learner(f"{_OURS}.lvq", "LearningVectorQuantiser", 500),
+    "anfis": Learner(f"{_OURS}.anfis", "Anfis", 300, max_inputs=6),
+    "fuzzy-cmeans": Learner(f"{_OURS}.codebooks", "FuzzyCMeans", 500),
+    "knn": Learner("sklearn.neighbors", "KNeighborsClassifier", 500),
+    "mahalanobis": Learner(f"{_OURS}.mahalanobis", "MahalanobisClassifier", 2000),
+    "vq": Learner(f"{_OURS}.codebooks", "VectorQuantiser", 500),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`parameters` are the estimator's own.
+
+    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel. `noise_penalty` is
+    what a score loses for each decibel of headroom that both of its sides lack.
+    """
+
+    learner: str
+    parameters: dict[str, Any]
+    chain: str = "none"
+    mean_removal: float = 0.8
+    noise_penalty: float = 0.0
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return parse(self.chain, LEARNERS[self.learner].max_inputs)
+
+    def estimator(self) -> Any:
+        learner = LEARNERS[self.learner]
+        return getattr(importlib.import_module(learner.module), learner.estimator)(**self.parameters)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self), indent=1).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        settings = cls(**json.loads(content))
+        parse(str(settings.chain), LEARNERS[settings.learner].max_inputs)
+        if not (0 <= settings.mean_removal <= 1 and 0 <= settings.noise_penalty < 100):
+            raise ValueError("mean_removal or noise_penalty is out of range")
+        return settings
