@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from statistics import NormalDist
 
 import numpy as np
 
@@ -20,11 +19,12 @@ from whosevoice.features.inference import WEIGHTS
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import load
+from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.systems import registry
 from whosevoice.systems.classifiers import ClassifierSystem, cohort
 from whosevoice.systems.classifiers.detection import thin
 from whosevoice.systems.classifiers.settings import Settings
-from whosevoice.systems.classifiers.system import COHORT_FILE, shared_noise
+from whosevoice.systems.classifiers.system import COHORT_FILE, discounted, shared_noise
 from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.training import augment, classifiers, nonspeech
 from whosevoice.training.augment import RATE
@@ -123,20 +123,21 @@ class Builder:
         return scenes
 
     def noise_penalty(self, recogniser):
-        """The least under which no noise sends more strangers into the top of the tail than quiet does."""
-        calibration, trials = recogniser.calibration, []
+        """The least under which `compare` accepts at most half the promised share of strangers, in every scene."""
+        calibration, scenes = recogniser.calibration, []
         for voices, probes in self.noisy_strangers:
             voiceprints, probed = recogniser.voiceprints(voices), quality_of([[probe] for probe in probes])[:, None]
-            scores, noise = (
-                recogniser.system.score(voiceprints.native, probes),
-                shared_noise(voiceprints.native, probes),
-            )
-            trials.append((scores, noise, voiceprints.quality, probed))
-        top = calibration.tail.centre + calibration.tail.spread * NormalDist().inv_cdf(0.99)
-        for penalty in np.arange(0, 3, 0.01):
-            shares = (np.mean(calibration.apply(s - penalty * noise, *sides).z > top) for s, noise, *sides in trials)
-            if max(shares) <= 0.01:
-                return round(float(penalty), 2)
+            scores = recogniser.system.score(voiceprints.native, probes)
+            scenes.append((scores, shared_noise(voiceprints.native, probes), voiceprints.quality, probed))
+
+        def share_accepted(penalty, scores, noise, *sides):
+            found = calibration.apply(discounted(scores, noise, penalty), *sides)
+            trials = zip(found.z.reshape(-1, 1), found.llrs.reshape(-1, 1), strict=True)
+            return np.mean([calibration.tail.accepts(z, llrs, 0, FALSE_ACCEPT) for z, llrs in trials])
+
+        for penalty in np.geomspace(0.001, 10, 41).round(4).tolist():
+            if all(share_accepted(penalty, *scene) <= FALSE_ACCEPT / 2 for scene in scenes):
+                return penalty
         raise SystemExit(f"{recogniser.name}: no penalty keeps noisy strangers out")
 
     def system(self, settings):

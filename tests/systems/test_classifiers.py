@@ -52,7 +52,7 @@ def test_the_narrowband_cepstrum_is_that_of_the_same_speech_at_8_khz_and_any_lev
 def test_noise_lowers_the_headroom_even_between_stretches_of_digital_silence():
     samples = samples_of(VOICE_A)
     noisy = mix(samples, np.random.default_rng(0).normal(size=len(samples)), 5)
-    assert headroom(hear(np.pad(noisy, len(noisy) // 2)).values) < 15 < 20 < headroom(hear(samples).values)
+    assert headroom(hear(np.pad(noisy, len(noisy) // 2)).values) < 15 < 25 < headroom(hear(samples).values)
 
 
 def test_a_tone_is_no_speech_and_long_speech_is_thinned():
@@ -66,10 +66,15 @@ def test_a_gallery_is_refitted_when_it_changes_and_answers_telephone_calls(tmp_p
     with whosevoice.open(tmp_path / "voices.db", system="vq") as voices:
         voices.enroll("A", VOICE_A)
         assert [each.speaker for each in voices.identify(MESSAGE_A, STRANGER, CALL_B)] == ["A", None, None]
-        [before] = voices.matcher.enrolled().voiceprints.native
         voices.enroll("B", VOICE_B)
         assert voices.identify(CALL_B)[0].candidates[0].speaker == "B"
-        assert voices.matcher.enrolled().voiceprints.native[0] is before
+
+
+def test_only_speakers_whose_recordings_changed_are_fitted_again():
+    system, a, b = registry.load("vq").system, samples_of(VOICE_A), samples_of(VOICE_B)
+    before = system.voiceprints([[hear(a)], [hear(b)]])
+    after = system.voiceprints([[hear(a)], [hear(b), hear(b[:32000])]])
+    assert [old is new for old, new in zip(before, after, strict=True)] == [True, False]
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -159,7 +164,7 @@ def test_real_readers_are_identified_across_sessions_after_calibrating_on_them(d
     recogniser = registry.load("mahalanobis")
     readers = [(name, each) for name, each in sessions_by_speaker(data / "calibration").items() if len(each) > 1][:6]
     examples = [
-        Example(name, str(session), [recogniser.extract(load(path)[0])])
+        Example(name, str(session), [hear(samples_of(path)[:64000])])
         for name, sessions in readers
         for session in (0, 1)
         for path in sessions[session][:3]

@@ -68,7 +68,7 @@ def fuzzy_rules(
     wanted = list(dict.fromkeys(map(clean_name, names))) or enrolled.names
     if plot is not None and len(wanted) > MAX_PLOTTED_SPEAKERS:
         raise FileError(plot, f"a plot holds at most {MAX_PLOTTED_SPEAKERS} speakers; name those that you want")
-    chosen = {name: enrolled.voiceprints.native[enrolled.names.index(name)] for name in wanted}
+    chosen = dict(zip(wanted, classifiers.voiceprints([enrolled.evidence[name] for name in wanted]), strict=True))
     fitted = {name: classifiers.detector(voice, voice.band) for name, voice in chosen.items()}
     if plot is not None:
         from whosevoice.learning.classifiers.rule_plot import plot_rules

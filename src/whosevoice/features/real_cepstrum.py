@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 
 from whosevoice.features import filterbank
 from whosevoice.features.front_ends import Filterbank
@@ -19,8 +20,8 @@ N_NARROWBAND_COLUMNS = 1 + N_COEFFICIENTS["narrowband"]
 _LENGTH, _HOP = 512, 256
 _TOP_HZ: dict[Band, int] = {"narrowband": 4000, "wideband": 7000}  # wideband codecs keep nothing above 7 kHz
 _FLOOR = 1e-5
-_HEADROOM_BINS = filterbank.bins_between(300, 3400)
-_NOISE_PERCENTILE, _SILENCE_DECIBELS = 20, 70
+_RUMBLE_HZ = 125
+_NOISE_PERCENTILE, _SILENCE_DECIBELS = 10, 80
 _BLOCK_SAMPLES = 30 * filterbank.RATE
 
 
@@ -36,8 +37,8 @@ def in_band(rows: Floats, band: Band) -> Floats:
 
 
 def headroom(rows: Floats) -> float:
-    """How many decibels the louder frames stand above the recording's noise, on average over the telephone band."""
-    return float(np.percentile(rows[:, 0], 80))
+    """How many decibels the louder frames of speech stand above the recording's quietest tenth."""
+    return float(np.percentile(rows[:, 0], 75))
 
 
 def speech_cepstra(recording: Recording) -> Iterator[Evidence]:
@@ -50,25 +51,27 @@ def speech_cepstra(recording: Recording) -> Iterator[Evidence]:
         is_speech = find_speech(front_end, heard)
         frames = sliding_window_view(samples, _LENGTH)[::_HOP]
         places = np.arange(len(frames)) * _HOP // filterbank.HOP
-        frames, places = frames[is_speech[places]], places[is_speech[places]]
-        if len(frames):
+        if (is_kept := is_speech[places]).any():
             band = front_end.band(heard.values[is_speech])
-            magnitudes = np.abs(np.fft.rfft(frames * np.hamming(_LENGTH).astype(np.float32)))
+            magnitudes = np.abs(fft.rfft(frames * np.hamming(_LENGTH).astype(np.float32)))
             columns = [
-                real_cepstra(magnitudes[:, : _TOP_HZ[each] * _LENGTH // filterbank.RATE + 1], n_coefficients)
+                real_cepstra(magnitudes[is_kept, : _bin_at(_TOP_HZ[each]) + 1], n_coefficients)
                 for each, n_coefficients in N_COEFFICIENTS.items()
                 if each in ("narrowband", band)
             ]
-            rows = np.column_stack([_above_noise(heard.values)[places], *columns]).astype(np.float32)
+            rows = np.column_stack([_above_noise(magnitudes)[is_kept], *columns]).astype(np.float32)
             yield Evidence(rows, int(is_speech.sum()) / FRAMES_PER_SECOND, band)
 
 
-def _above_noise(log_energies: Floats) -> Floats:
+def _bin_at(hertz: int) -> int:
+    return hertz * _LENGTH // filterbank.RATE
+
+
+def _above_noise(magnitudes: Floats) -> Floats:
     """Digital silence, as from a gate or from padding, hides the noise and is no measure of it."""
-    decibels = log_energies[:, _HEADROOM_BINS] * (10 / np.log(10))
-    levels = decibels.mean(axis=1)
-    audible = decibels[levels > levels.max() - _SILENCE_DECIBELS]
-    return levels - np.percentile(audible, _NOISE_PERCENTILE, axis=0).mean()
+    powers = np.square(magnitudes[:, _bin_at(_RUMBLE_HZ) : _bin_at(_TOP_HZ["wideband"])]).sum(axis=1)
+    levels = 10 * np.log10(powers + np.finfo(np.float32).tiny)
+    return levels - np.percentile(levels[levels > levels.max() - _SILENCE_DECIBELS], _NOISE_PERCENTILE)
 
 
 @cache

@@ -34,8 +34,8 @@ LEARNERS = {
 class Settings:
     """`parameters` are the estimator's own.
 
-    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel. `noise_penalty` is
-    what a score loses for each decibel of headroom that both of its sides lack.
+    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel. `noise_penalty` says
+    how fast a score shrinks as both of its sides grow noisy.
     """
 
     learner: str

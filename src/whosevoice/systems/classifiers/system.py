@@ -26,7 +26,7 @@ from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
 SETTINGS_FILE = "classifier.json"
 COHORT_FILE = "classifier-cohort.npz"
 
-CLEAR_DECIBELS = 20
+CLEAR_DECIBELS = 30
 """The headroom below which a recording counts as noisy."""
 
 
@@ -88,7 +88,7 @@ class ClassifierSystem:
         return voices
 
     def score(self, voiceprints: Sequence[Voice], probes: Sequence[Evidence]) -> Floats:
-        """A trial is wideband if both sides are. Two noisy sides sound alike whoever speaks, and pay for it."""
+        """A trial is wideband if both sides are."""
         scores = np.empty((len(probes), len(voiceprints)))
         for probe_band in {probe.band for probe in probes}:
             rows = [row for row, probe in enumerate(probes) if probe.band == probe_band]
@@ -97,7 +97,7 @@ class ClassifierSystem:
                 columns = [column for column, each in enumerate(bands) if each == band]
                 detectors = [self.detector(voiceprints[column], band) for column in columns]
                 scores[np.ix_(rows, columns)] = self._panel(band).score(detectors, [probes[row] for row in rows])
-        return scores - self.settings.noise_penalty * shared_noise(voiceprints, probes)
+        return discounted(scores, shared_noise(voiceprints, probes), self.settings.noise_penalty)
 
     def detector(self, voice: Voice, band: Band) -> Detector:
         with voice.lock:
@@ -128,6 +128,11 @@ def noise_in(recordings: Sequence[Evidence]) -> float:
 def shared_noise(voices: Sequence[Voice], probes: Sequence[Evidence]) -> Floats:
     """[n_probes, n_voices]: the noise of each trial's clearer side."""
     return np.minimum.outer([noise_in([probe]) for probe in probes], [voice.noise for voice in voices])
+
+
+def discounted(scores: Floats, noise: Floats, penalty: float) -> Floats:
+    """Two sides in one noise sound alike whoever speaks, so a good score shrinks towards that of the rivals."""
+    return np.minimum(scores, scores / (1 + penalty * noise**2))
 
 
 def _usable(recordings: Sequence[Evidence], band: Band) -> list[Evidence]:
