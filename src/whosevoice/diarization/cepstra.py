@@ -1,6 +1,7 @@
 """The frames on which a recording's own speakers are modelled."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from whosevoice.diarization.runs import fitted
 from whosevoice.diarization.smoothing import spread_out
@@ -13,14 +14,14 @@ _BALANCE_FRAMES = 15
 _SAMPLE_FRAMES = 20_000
 
 
-def speaker_cepstra(recording: Recording, band: Band, speech: Mask) -> Floats:
+def speaker_cepstra(recording: Recording, band: Band, speech: Mask, dtype: DTypeLike = np.float32) -> Floats:
     """Cepstra, and the balance of any microphones, for every 10 ms.
 
     They are standardised by all the speech together, since a person's own mean is what tells them apart.
     """
     powers = recording.layout.powers if recording.layout else None
     n_balances = 0 if powers is None else powers.shape[1] - 1
-    frames, at = np.zeros((len(speech), mfcc.N_CEPSTRA + n_balances), np.float32), 0
+    frames, at = np.zeros((len(speech), mfcc.N_CEPSTRA + n_balances), dtype), 0
     for block in mfcc.mfcc_blocks(recording, _BANDS[band]):
         frames[at : at + len(block), : mfcc.N_CEPSTRA] = block[: max(len(frames) - at, 0)]
         at += len(block)
@@ -30,7 +31,7 @@ def speaker_cepstra(recording: Recording, band: Band, speech: Mask) -> Floats:
         smooth = np.apply_along_axis(np.convolve, 0, powers, np.ones(_BALANCE_FRAMES, np.float32), "same")
         levels = np.log(fitted(smooth, len(frames)) + 1e-20)
         frames[:, mfcc.N_CEPSTRA :] = levels[:, 1:] - levels[:, :1]
-    sample = frames[spread_out(np.flatnonzero(speech), _SAMPLE_FRAMES)]
+    sample = frames[spread_out(np.flatnonzero(speech), _SAMPLE_FRAMES)].astype(np.float32)
     frames -= sample.mean(axis=0)
     frames /= sample.std(axis=0) + 1e-6
     return frames

@@ -57,7 +57,7 @@ class Clusterer:
     ) -> None:
         self._pieces, self._links, self._balances = pieces, links, balances
         self._judge, self._points = Judge(recogniser, pieces.band), _points(recogniser, pieces)
-        self.is_repeat = _find_repeats(unit_length(self._points))
+        self.is_repeat = _find_repeats(self._points)
         self._useful_seconds = np.where(pieces.seconds > 0, (pieces.seconds - WASTED_SECONDS).clip(0.02), 0)
         self._weights = self._useful_seconds * np.where(self.is_repeat, _REPEAT_WEIGHT, 1)
 
@@ -110,7 +110,7 @@ class Clusterer:
         return np.unique(labels, return_inverse=True)[1]
 
     def _groups(self, chosen: Integers, labels: Integers) -> Groups:
-        weights = self._weights[chosen, None]
+        weights = self._weights[chosen, None].astype(np.float32)
         balances = None if self._balances is None else sum_by(labels, weights * self._balances[chosen])
         vectors, extents = sum_by(labels, weights * self._pieces.vectors[chosen]), extents_by(labels, chosen)
         return Groups(sum_by(labels, weights[:, 0]), vectors, balances, extents, *self._links.between(chosen, labels))
@@ -133,7 +133,8 @@ class Clusterer:
 
     def _vector_scores(self, weighted: Floats) -> Floats:
         """Each piece against each group's mean, taken without that piece."""
-        sums, squares = weighted.T @ self._points, np.square(self._points).sum(axis=1, keepdims=True)
+        sums = weighted.T.astype(np.float32) @ self._points
+        squares = np.vecdot(self._points, self._points)[:, None]
         products, rest = self._points @ sums.T, weighted.sum(axis=0) - weighted
         lengths = np.square(sums).sum(axis=1) - 2 * weighted * products + weighted**2 * squares
         cosines = (products - weighted * squares) / np.sqrt(lengths.clip(1e-6) * _reliability(rest + 0.5))
@@ -146,19 +147,18 @@ class Clusterer:
 def _points(recogniser: Recogniser, pieces: Pieces) -> Floats:
     """The vectors as the back end sees them, the noisy ones lengthened so that one voice's have one mean."""
     points, heard = np.zeros_like(pieces.vectors), np.flatnonzero(pieces.seconds)
-    if len(heard):
-        projected = recogniser.system.voiceprints(
-            [[Evidence(each, 1.0, pieces.band)] for each in pieces.vectors[heard]]
-        )
-        points[heard] = projected / np.sqrt(_reliability(pieces.seconds[heard]))[:, None]
+    for at in range(0, len(heard), _SECTION_PIECES):
+        some = heard[at : at + _SECTION_PIECES]
+        projected = recogniser.system.voiceprints([[Evidence(each, 1.0, pieces.band)] for each in pieces.vectors[some]])
+        points[some] = projected / np.sqrt(_reliability(pieces.seconds[some]))[:, None]
     return points
 
 
-def _find_repeats(directions: Floats) -> Mask:
+def _find_repeats(points: Floats) -> Mask:
     """Pieces that are far more like an earlier one than two utterances of one voice ever are."""
-    is_repeat, remembered = np.zeros(len(directions), bool), directions[:0]
-    for at in range(0, len(directions), _SECTION_PIECES):
-        section = directions[at : at + _SECTION_PIECES]
+    is_repeat, remembered = np.zeros(len(points), bool), points[:0]
+    for at in range(0, len(points), _SECTION_PIECES):
+        section = unit_length(points[at : at + _SECTION_PIECES])
         cosines = np.hstack([section @ remembered.T, np.tril(section @ section.T, -1)])
         is_repeat[at : at + len(section)] = flags = cosines.max(axis=1) > _REPEAT_COSINE
         remembered = np.concatenate([remembered, section[~flags]])[-_REMEMBERED_PIECES:]

@@ -70,7 +70,7 @@ def diarize_neural(
         with_blips, speakers = speakers, assembly.without_blips(speakers)
         doubtful |= assembly.possible_overtalk(segmented) | (speakers != with_blips).any(axis=0)
     talking = ((speakers == each).any(axis=0) for each in range(speakers.max(initial=-1) + 1))
-    return make_tracks(recording, join_pauses(talking, (speakers >= 0).any(axis=0)), doubtful)
+    return make_tracks(recording, join_pauses(talking, speakers.max(axis=0) >= 0), doubtful)
 
 
 def _may_be_acting(clusterer: Clusterer, found: Clustering, links: Links) -> bool:
@@ -99,5 +99,6 @@ def _trim(recording: Recording, band: Band, rough: Integers, trust: float) -> In
     if rough.max(initial=0) == 0:
         return rough
     speech = rough >= 0
-    labels = smoothing.relabel_frames(speaker_cepstra(recording, band, speech), speech, rough, trust, _PRICE)
+    cepstra = speaker_cepstra(recording, band, speech, np.float16)  # the largest thing that a long recording needs
+    labels = smoothing.relabel_frames(cepstra, speech, rough, trust, _PRICE)
     return labels if np.isin(np.arange(rough.max() + 1), labels).all() else rough

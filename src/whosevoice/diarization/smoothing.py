@@ -30,7 +30,7 @@ def speaker_models(frames: Floats, labels: Integers, n_speakers: int, size: int 
     if not (fewest := min(map(len, rows))):
         return []
     size = int(np.clip(fewest // _FRAMES_FOR_A_COMPONENT, 1, size))
-    return [mixture.fit(frames[each], size, EM_ITERATIONS, VARIANCE_FLOOR) for each in rows]
+    return [mixture.fit(frames[each].astype(np.float32), size, EM_ITERATIONS, VARIANCE_FLOOR) for each in rows]
 
 
 def relabel_frames(cepstra: Floats, speech: Mask, labels: Integers, trust: float, price: float) -> Integers:
@@ -40,9 +40,9 @@ def relabel_frames(cepstra: Floats, speech: Mask, labels: Integers, trust: float
     `price` is that of a change of speaker with no pause.
     """
     times, n_speakers = np.flatnonzero(speech), int(labels.max()) + 1
-    folds = np.resize(np.repeat([False, True], _FOLD_FRAMES), len(times))
+    folds = np.resize(np.arange(2, dtype=np.int8).repeat(_FOLD_FRAMES), len(times))
     models = []
-    for fold in (False, True):  # each is scored by models of the other, which cannot just repeat its labels
+    for fold in (0, 1):  # each is scored by models of the other, which cannot just repeat its labels
         taught = labels.copy()
         taught[times[folds == fold]] = -1
         models.append(speaker_models(cepstra, taught, n_speakers))
@@ -54,7 +54,7 @@ def relabel_frames(cepstra: Floats, speech: Mask, labels: Integers, trust: float
         candidates = np.arange(n_speakers) if n_speakers <= _FEW_SPEAKERS or known.min() < 0 else np.unique(known)
         scores = np.zeros((len(section), len(candidates)), np.float32)
         for fold, fold_models in enumerate(models):
-            frames = cepstra[section[is_scored := section_folds == fold]]
+            frames = cepstra[section[is_scored := section_folds == fold]].astype(np.float32)
             for column, speaker in enumerate(candidates if fold_models else ()):
                 scores[is_scored, column] = fold_models[speaker].log_likelihoods(frames)
         scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -_MAX_LOG_RATIO)

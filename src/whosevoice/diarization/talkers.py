@@ -54,7 +54,8 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     listener = Listener(calibrated_embedder(screen)[1])
     evidence = system.extract_speech(listener.speech_blocks(system.front_end, recording))
     heard = listener.pieces
-    suspects = _suspects(screen, recording, heard, is_small)
+    speech, suspects = runs.flags_of(heard.bounds, listener.n_frames), _suspects(screen, recording, heard, is_small)
+    del listener, heard  # hours of vectors, which diarizing has no use for
     if suspects and _may_differ(calibrated_embedder(recogniser)[0], recording, suspects):
         tracks = diarize_neural(recogniser, recording).tracks
         if sum(bool(each.clean) for each in tracks) > 1:
@@ -62,7 +63,6 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
             talkers = [Talker(each.label, each.spans, own) for each, own in zip(tracks, found, strict=True)]
             if sum(each.evidence.is_enough for each in talkers) > 1:
                 return talkers
-    speech = runs.flags_of(heard.bounds, listener.n_frames)
     [talk] = join_pauses([speech], speech)
     return [Talker(label, runs.spans_of(talk), evidence)]
 

@@ -20,6 +20,7 @@ _RUNTIME_DOMAIN = "com.microsoft"
 _MAX_BYTE = 255
 _MAX_BIAS = 2**29
 _MAX_ROWS = 4000
+_VALUES_AT_ONCE = 1 << 21
 _ONE = np.float32(1)
 
 
@@ -104,12 +105,10 @@ class Graph:
         pads = [gap * (size // 2) for size in kernel]
         patches = _patches(x.samples, pads, strides, gap)
         matrix = np.moveaxis(layer.weights, 1, -1).reshape(n_out, -1)
-        rows = patches.reshape(-1, matrix.shape[1])
-        results = rows @ matrix.T + layer.bias
-        samples, scale = output.keep(results.reshape(*patches.shape[: len(kernel) + 1], n_out))
+        results, rows = _multiply(patches, matrix)
+        samples, scale = output.keep(results.reshape(*patches.shape[: len(kernel) + 1], n_out) + layer.bias)
 
         lows, steps = (np.resize(each, matrix.shape[1]) for each in (x.scale.lows, x.scale.steps))
-        rows = rows[:: -(-len(rows) // _MAX_ROWS) | 1]  # an odd stride visits every frequency
         means = rows.mean(axis=0)
         wanted = layer.bias + matrix @ means - scale.lows
         units = np.maximum(rounding.units_for(matrix * steps), np.abs(wanted) / _MAX_BIAS + 1e-20)
@@ -158,6 +157,17 @@ class Graph:
         if key not in self._constants:
             self._constants[key] = numpy_helper.from_array(value, f"c{len(self._constants)}")
         return self._constants[key].name
+
+
+def _multiply(patches: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+    """A row of results for every patch, and enough of the patches to show how they vary."""
+    stride = -(-patches.size // (matrix.shape[1] * _MAX_ROWS)) | 1  # an odd one visits every frequency
+    results, kept = [], []
+    for part in np.array_split(patches, min(-(-patches.size // _VALUES_AT_ONCE), len(patches))):
+        rows = part.reshape(-1, matrix.shape[1])
+        results.append(rows @ matrix.T)
+        kept.append(rows[::stride].copy())
+    return np.concatenate(results), np.concatenate(kept)
 
 
 def _patches(samples: Floats, pads: Sequence[int], strides: Sequence[int], gap: int) -> Floats:
