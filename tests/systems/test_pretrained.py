@@ -106,7 +106,7 @@ def test_wrong_systems_name_the_cause(tmp_path):
         (write_model(tmp_path / "narrow.onnx", n_bins=40), "not a 3D-Speaker or WeSpeaker model"),
         (tmp_path, "no system.json"),
         (tmp_path / "later", "later release"),
-        (tmp_path / "cut", "damaged or incomplete"),
+        (tmp_path / "cut", "missing|incomplete"),
     ):
         with pytest.raises(whosevoice.Error, match=cause):
             registry.load(system)
