@@ -2,7 +2,7 @@
 
     python -m recipes.classifiers DATA [PART ...]
 
-A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about ten minutes of one core.
+A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about six minutes of one core.
 """
 
 import argparse
@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from recipes.noises import NOISES, Background
 from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.media.recording import from_samples
-from whosevoice.media.sources import load
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.systems import registry
 from whosevoice.systems.classifiers import ClassifierSystem, cohort
@@ -26,9 +26,9 @@ from whosevoice.systems.classifiers.detection import thin
 from whosevoice.systems.classifiers.settings import Settings
 from whosevoice.systems.classifiers.system import COHORT_FILE, discounted, shared_noise
 from whosevoice.systems.recogniser import Recogniser, quality_of
-from whosevoice.training import augment, classifiers, nonspeech
+from whosevoice.training import augment, classifiers
 from whosevoice.training.augment import RATE
-from whosevoice.training.corpus import over_telephone, without_pauses
+from whosevoice.training.corpus import over_telephone
 
 SETTINGS = [
     Settings("mlp", {"decay": 1.0, "n_epochs": 8}),
@@ -44,47 +44,22 @@ SETTINGS = [
 # Voices, and frames of each.
 ROLES = {"rivals": (24, 800), "impostors": (80, 128), "others": (120, 64)}
 NOISY_EVERY = 4
-NOISES = ("babble", "music", "steady")
 N_NOISY_VOICES = 10
 
 
 class Builder:
     def __init__(self, data, jobs):
-        self.data, self.jobs = data, jobs
+        self.data, self.jobs, self.background = data, jobs, Background(data)
         self.listener = ClassifierSystem(SETTINGS[0], b"")
 
-    @cached_property
-    def voices(self):
-        """A row for each background speaker who reads sentences, in a fixed random order."""
-        by_speaker = {}
-        for row in lists.read_speakers(self.data / "background" / "recordings.csv"):
-            if "speech-commands" not in row.path:
-                by_speaker.setdefault(row.speaker, []).append(row)
-        voices = list(by_speaker.values())
-        return [voices[index] for index in np.random.default_rng(0).permutation(len(voices))]
-
-    @cached_property
-    def machines(self):
-        return [load(path)[0].samples(RATE) for path in sorted((self.data / "noise").glob("*.opus"))]
-
-    @cached_property
-    def crowd(self):
-        return [augment.at_level(without_pauses(read_samples(rows[0])), -26) for rows in self.voices[-20:]]
-
-    def noise(self, kind, n_samples, rng):
-        if kind == "babble":
-            talkers = (self.crowd[index] for index in rng.permutation(len(self.crowd))[:6])
-            return sum(each.take(rng.integers(len(each)) + np.arange(n_samples), mode="wrap") for each in talkers)
-        return nonspeech.music(n_samples, rng) if kind == "music" else augment.some_noise(n_samples, self.machines, rng)
-
     def cohort(self):
-        rng, voices = np.random.default_rng(0), iter(self.voices)
+        rng, voices = np.random.default_rng(0), iter(self.background.voices)
         frames = {band: {role: [] for role in ROLES} for band in ("wideband", "narrowband")}
         for role, (n_voices, n_frames) in ROLES.items():
             while (n_found := len(frames["wideband"][role])) < n_voices:
                 samples = np.concatenate([read_samples(row) for row in next(voices)[:4]])[: 20 * RATE]
                 if n_found % NOISY_EVERY == 0:
-                    noise = self.noise(rng.choice(NOISES), len(samples), rng)
+                    noise = self.background.noise(rng.choice(NOISES), len(samples), rng)
                     samples = augment.mix(samples, noise, rng.uniform(0, 15))
                 wide, narrow = map(self.listener.extract, (from_samples(samples, RATE), over_telephone(samples, rng)))
                 if wide.band == "wideband" and min(len(wide.values), len(narrow.values)) >= n_frames:
@@ -114,7 +89,7 @@ class Builder:
             return self.listener.extract(over_telephone(samples, rng) if is_telephone else from_samples(samples, RATE))
 
         for kind, (decibels, is_telephone) in product(NOISES, ((15, False), (8, True), (8, False), (0, False))):
-            scene = (self.noise(kind, 30 * RATE, rng), decibels, is_telephone)
+            scene = (self.background.noise(kind, 30 * RATE, rng), decibels, is_telephone)
             order = [speakers[index] for index in rng.permutation(len(speakers))]
             voices = [[hear(row, *scene) for row in rows[: rng.choice((1, 4))]] for rows in order[:N_NOISY_VOICES]]
             probes = [hear(rows[0], *scene) for rows in order[N_NOISY_VOICES:]]

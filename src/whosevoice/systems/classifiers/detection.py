@@ -1,7 +1,7 @@
 """One speaker's classifier against the background, and its outputs as scores that can be compared."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -19,6 +19,9 @@ MAX_FRAMES = 2000
 
 _N_OTHERS_FRAMES = 1500
 _N_NEAREST_RIVALS = 5
+_BOUNDS_IN_DEVIATIONS = (-1, 3)
+# In deviations of a frame. Impostors who are all unlike a voice score alike, which must not magnify its scores.
+_LEAST_SPREAD = 0.18
 _MIN_FRAMES_OF_A_CLASS = 16
 _FRAMES_AT_ONCE = 4096
 
@@ -30,10 +33,14 @@ def thin(rows: Floats, limit: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Class 1 is the speaker and class 0 anyone else. `mean` and `spread` are those of impostors' raw scores."""
+    """Class 1 is the speaker and class 0 anyone else. `mean` and `spread` are those of impostors' raw scores.
+
+    A frame's output is held within `bounds`, so that a few odd frames cannot decide for a recording.
+    """
 
     transformers: Sequence[Any]
     classifier: Any
+    bounds: tuple[float, float] = (-np.inf, np.inf)
     mean: float = 0
     spread: float = 1
 
@@ -50,11 +57,13 @@ class Detector:
             names = [name if name in names else f"x{number + 1}" for number, name in enumerate(kept)]
         return names
 
+    def outputs(self, frames: Floats) -> Floats:
+        batches = (frames[at : at + _FRAMES_AT_ONCE] for at in range(0, len(frames), _FRAMES_AT_ONCE))
+        return np.concatenate([self._outputs(self.inputs(batch)) for batch in batches]).clip(*self.bounds)
+
     def scores(self, frames: Floats, lengths: Sequence[int]) -> Floats:
         """For recordings laid end to end, how far the mean output lies above that of impostors."""
-        batches = (frames[at : at + _FRAMES_AT_ONCE] for at in range(0, len(frames), _FRAMES_AT_ONCE))
-        outputs = np.concatenate([self._outputs(self.inputs(batch)) for batch in batches])
-        return (np.add.reduceat(outputs, np.cumsum(lengths) - lengths) / lengths - self.mean) / self.spread
+        return (np.add.reduceat(self.outputs(frames), np.cumsum(lengths) - lengths) / lengths - self.mean) / self.spread
 
     def _outputs(self, inputs: Floats) -> Floats:
         if hasattr(self.classifier, "decision_function"):
@@ -68,12 +77,8 @@ class Panel:
     def __init__(self, settings: Settings, cohort: Cohort, band: Band) -> None:
         self._settings, self._cohort, self._band = settings, cohort, band
         self._others = thin(self._without_channel(cohort.others), _N_OTHERS_FRAMES)
-        self._impostors = self._without_channel(cohort.impostors), [len(each) for each in cohort.impostors]
-        self._least_spread = 0.0
+        self._impostors = self._without_channel(cohort.impostors)
         self._rivals = [self._fit(self._without_channel(each[None])) for each in cohort.rivals]
-        # Impostors who all sound nothing like a voice score alike, which must not magnify its scores.
-        self._least_spread = float(np.median([each.spread for each in self._rivals]))
-        self._rivals = [replace(each, spread=max(each.spread, self._least_spread)) for each in self._rivals]
         self._bars: WeakKeyDictionary[Evidence, float] = WeakKeyDictionary()
 
     def fit(self, enrolled: Sequence[Evidence]) -> Detector:
@@ -114,8 +119,11 @@ class Panel:
                     kept, labels = step.fit_resample(X, y)
                     X, y = _spare_small_classes(X, y, kept, labels)
             detector = Detector(transformers, classifier.fit(X, y))
-            scores = detector.scores(*self._impostors)
-        return replace(detector, mean=scores.mean(), spread=max(scores.std(), self._least_spread, 1e-9))
+            outputs = detector.outputs(self._impostors).reshape(len(self._cohort.impostors), -1)
+        low, high = outputs.mean() + outputs.std() * np.array(_BOUNDS_IN_DEVIATIONS)
+        scores = outputs.clip(low, high).mean(axis=1)
+        spread = max(scores.std(), _LEAST_SPREAD * outputs.std(), 1e-9)
+        return replace(detector, bounds=(low, high), mean=scores.mean(), spread=spread)
 
 
 def _spare_small_classes(X: Floats, y: Any, kept: Floats, labels: Any) -> tuple[Floats, Any]:
@@ -132,8 +140,6 @@ def _thread_pools() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
+def _one_thread() -> AbstractContextManager[object]:
     """scikit-learn would start threads of its own beside ours, and add up their sums in any order."""
-    with _thread_pools().limit(limits=1):
-        yield
+    return _thread_pools().limit(limits=1)

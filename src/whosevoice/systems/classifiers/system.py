@@ -26,8 +26,8 @@ from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
 SETTINGS_FILE = "classifier.json"
 COHORT_FILE = "classifier-cohort.npz"
 
-CLEAR_DECIBELS = 30
-"""The headroom below which a recording counts as noisy."""
+# A recording with less headroom than the first is noisy. Below the second, more noise makes strangers no more alike.
+_CLEAR_DECIBELS, _NOISIEST_DECIBELS = 30, 18
 
 
 @dataclass(eq=False)
@@ -121,7 +121,8 @@ class ClassifierSystem:
 
 def noise_in(recordings: Sequence[Evidence]) -> float:
     """The decibels of headroom that these recordings lack, on average over their speech."""
-    lacking = [max(CLEAR_DECIBELS - real_cepstrum.headroom(each.values), 0) for each in recordings]
+    headrooms = [real_cepstrum.headroom(each.values) for each in recordings]
+    lacking = _CLEAR_DECIBELS - np.clip(headrooms, _NOISIEST_DECIBELS, _CLEAR_DECIBELS)
     return float(np.average(lacking, weights=[len(each.values) for each in recordings]))
 
 
