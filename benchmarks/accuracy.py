@@ -166,11 +166,11 @@ class Study:
 def report_peers(data, jobs):
     from resemblyzer import VoiceEncoder, preprocess_wav
 
-    from benchmarks.sherpa_embed import embedder
+    from benchmarks.sherpa_jobs import Peer
 
     encoder = VoiceEncoder("cpu", verbose=False)
     peers = {
-        "sherpa-onnx, CAM++": embedder(str(hub.fetch(hub.CAMPPLUS))),
+        "sherpa-onnx, CAM++": Peer(data, hub.fetch(hub.CAMPPLUS)).vector,
         "Resemblyzer": lambda samples, rate: encoder.embed_utterance(preprocess_wav(samples)),
     }
     first, second, is_target = read_pairs(data)

@@ -19,7 +19,7 @@ class Cost(NamedTuple):
     output: str
 
 
-def measure(command: list[object], one_core: bool = False) -> Cost:
+def measure(command: list[object], one_core: bool = False, allowed: tuple[int, ...] = (0,)) -> Cost:
     """A whole process. `one_core` pins it and its children to one, on Linux."""
     pin = (lambda: os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})) if one_core else None
     with tempfile.TemporaryFile("w+") as output:
@@ -28,7 +28,7 @@ def measure(command: list[object], one_core: bool = False) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode not in allowed:
             sys.exit(f"{command[0]} failed with status {process.returncode}")
         output.seek(0)
         megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

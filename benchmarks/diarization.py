@@ -31,10 +31,8 @@ from whosevoice.media import sources
 from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import Source
-from whosevoice.systems import hub
 
 SETS = ("interviews", "calls", "meetings")
-PEER_THRESHOLD = 0.7
 HEADER = (
     "| Diarizer | Recordings | DER | Missed | False alarm | Confusion | Count right | DER, no collar"
     " | DER, no overlap | Purity | Coverage | Times real time |\n" + "|---" * 12 + "|"
@@ -129,23 +127,9 @@ def ours_offline(source: Source) -> tuple[Turns, Turns]:
 
 
 def sherpa(folder: Path) -> Diarizer:
-    import onnx
-    import sherpa_onnx
+    from benchmarks.peer import peer_in
 
-    model = onnx.load(hub.fetch(hub.SEGMENTATION))
-    facts = {"num_speakers": 3, "powerset_max_classes": 2, "num_classes": 7, "sample_rate": 16000}
-    facts |= {"window_size": 160000, "receptive_field_size": 991, "receptive_field_shift": 270}
-    onnx.helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
-    onnx.save(model, path := str(folder / "segmentation.onnx"))
-    peer = sherpa_onnx.OfflineSpeakerDiarization(
-        sherpa_onnx.OfflineSpeakerDiarizationConfig(
-            segmentation=sherpa_onnx.OfflineSpeakerSegmentationModelConfig(
-                pyannote=sherpa_onnx.OfflineSpeakerSegmentationPyannoteModelConfig(model=path), num_threads=1
-            ),
-            embedding=sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(hub.fetch(hub.CAMPPLUS)), num_threads=1),
-            clustering=sherpa_onnx.FastClusteringConfig(num_clusters=-1, threshold=PEER_THRESHOLD),
-        )
-    )
+    peer = peer_in(folder).diarizer
 
     def diarize(source: Source) -> tuple[Turns, Turns]:
         turns = defaultdict(list)

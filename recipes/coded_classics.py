@@ -17,7 +17,8 @@ import numpy as np
 from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
-from whosevoice.api import fitting, lists
+from whosevoice.api import lists
+from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features import codec_frames
 from whosevoice.features.codec_frames import FEATURE_SETS, Block, thin
 from whosevoice.features.inference import WEIGHTS
@@ -91,7 +92,7 @@ class Builder:
         rows = [lists.Labelled(speaker, lists.beside(table, row["path"])) for speaker, row in sorted(chosen.items())]
 
         def hear(index):
-            rng, samples = np.random.default_rng([2, index]), fitting.read_samples(rows[index])[: 15 * RATE]
+            rng, samples = np.random.default_rng([2, index]), read_samples(rows[index])[: 15 * RATE]
             elsewhere = over_telephone(augment.another_session(augment.equalise(samples, rng), [], rng), rng)
             clean, other = (next(codec_frames.blocks(each)) for each in (from_samples(samples, RATE), elsewhere))
             return Talk((clean.bitstream, other.bitstream), clean.is_clear)
@@ -187,7 +188,7 @@ class Builder:
             seen[row.session] += 1
             if seen[row.session] <= RECORDINGS_OF_A_SESSION:
                 rows.append(row)
-        return fitting.hear_examples(recogniser, rows, self.jobs)
+        return hear_examples(recogniser, rows, self.jobs)
 
     def build(self, name):
         recogniser, measures = self.dtw(name) if name in FEATURE_SET_OF else self.coded_gmm()

@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from whosevoice.api import fitting, lists
+from recipes.noises import NOISES, Background
+from whosevoice.api import lists
+from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.cli.output import progress_bar
 from whosevoice.features.extension import EXTENSION_FILE
 from whosevoice.features.front_ends import front_end
@@ -26,12 +28,15 @@ from whosevoice.scoring.backend import Backend
 from whosevoice.systems import hub, pretrained, registry
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import calibrating
-from whosevoice.training.augment import RATE
+from whosevoice.training.augment import RATE, mix
 from whosevoice.training.corpus import over_telephone
 from whosevoice.training.extension import fit_extension
 
 NETWORKS = ("compact", "coded")
 PARTS = ("detectors", "extension", *NETWORKS, *(f"{name}-calibration" for name in ("campplus", *NETWORKS)))
+
+NOISE_DIRECTIONS = {"campplus": 3}
+"""How many directions of a network's vectors its back end ignores, as those in which noise moves them."""
 
 
 class Builder:
@@ -41,7 +46,7 @@ class Builder:
 
     @cached_property
     def speech(self):
-        return list(ordered_map(fitting.read_samples, self.rows, self.jobs))
+        return list(ordered_map(read_samples, self.rows, self.jobs))
 
     @cached_property
     def noises(self):
@@ -75,17 +80,36 @@ class Builder:
 
         def hear(index):
             row = self.rows[index]
-            samples = fitting.read_samples(row)[: 8 * RATE]
+            samples = read_samples(row)[: 8 * RATE]
             both = (from_samples(samples, RATE), over_telephone(samples, np.random.default_rng([1, index])))
             return calibrating.Example(row.speaker, row.speaker, [system.extract(each) for each in both])
 
         background = list(ordered_map(hear, self.one_of_each_speaker(), self.jobs))
-        recogniser = Recogniser(name, name, calibrating.learn_back_end(system, background), None)
+        system = calibrating.learn_back_end(system, background)
+        if name in NOISE_DIRECTIONS:
+            system = replace(system, backend=self.deaf_to_noise(system, NOISE_DIRECTIONS[name]))
+        recogniser = Recogniser(name, name, system, None)
         rows = lists.read_speakers(self.data / "calibration" / "recordings.csv")
-        examples = fitting.hear_examples(recogniser, rows, self.jobs, self.progress)
+        examples = hear_examples(recogniser, rows, self.jobs, self.progress)
         calibrated, measures = calibrating.calibrate(recogniser, examples, adapt=False)
         registry.save(calibrated, WEIGHTS / name)
         print(name, measures)
+
+    def deaf_to_noise(self, system, n_directions):
+        """Loud noise moves everyone's vectors the same way, so that strangers in it would pass for each other."""
+        background, backend = Background(self.data), system.backend
+
+        def shift(index):
+            rng, samples = np.random.default_rng([2, index]), read_samples(background.voices[index][0])[: 6 * RATE]
+            noisy = mix(samples, background.noise(NOISES[index % len(NOISES)], len(samples), rng), rng.uniform(-3, 6))
+            both = [system.extract(from_samples(each, RATE)) for each in (samples, noisy)]
+            if not all(each.is_enough for each in both):
+                return np.zeros(len(backend.nuisance))
+            return np.subtract(*(each.values - backend.means[int(each.band == "narrowband")] for each in both))
+
+        shifts, root = np.array(list(ordered_map(shift, range(400), self.jobs))), np.linalg.cholesky(backend.nuisance)
+        directions = root @ np.linalg.svd(np.linalg.solve(root, shifts.T), full_matrices=False).U[:, :n_directions]
+        return replace(backend, nuisance=(backend.nuisance + 100 * directions @ directions.T).astype(np.float32))
 
     def one_of_each_speaker(self):
         """Speech Commands has most of the speakers but only isolated words, so a quarter of them will do."""

@@ -17,7 +17,7 @@ def test_agrees_with_the_recipe_worked_in_scipy():
     filters = np.array([np.interp(mels, edges[at : at + 3], [0, 1, 0]) for at in range(24)])
     energies = (filters @ powers).T
     is_heard = energies.min(axis=1) > 1e-10
-    found = whosevoice.extract_features((samples, 8000), "mfcc")
+    found = whosevoice.extract_features((samples, 8000), "mfcc", preset="plain")
     assert found.shape == (len(samples) // 80, 19)
     assert is_heard.sum() > 500  # more than one block
     assert found[is_heard] == pytest.approx(fft.dct(np.log(energies[is_heard]), norm="ortho")[:, 1:20], abs=0.01)
@@ -25,6 +25,6 @@ def test_agrees_with_the_recipe_worked_in_scipy():
 
 @pytest.mark.parametrize("n_samples", [0, 79, 80, 161, 40_000, 40_079])
 def test_silence_has_a_finite_row_for_every_10_ms(n_samples):
-    found = whosevoice.extract_features((np.zeros(n_samples), 8000), "mfcc")
+    found = whosevoice.extract_features((np.zeros(n_samples), 8000), "mfcc", preset="plain")
     assert found.shape == (n_samples // 80, 19)
     assert np.abs(found).max(initial=0) < 1e-3

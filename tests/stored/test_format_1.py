@@ -79,6 +79,13 @@ def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(stored, name, 
             assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
 
 
+@pytest.mark.parametrize("file", ["compact/backend.npz", "onnx/backend.npz", "onnx/model.onnx", "dtw/metric.npz"])
+def test_a_folder_that_has_lost_a_file_is_refused(stored, file):
+    (lost := stored / "systems" / file).unlink()
+    with pytest.raises(whosevoice.ModelError, match=lost.name):
+        whosevoice.compare(VOICE_A, MESSAGE_A, system=lost.parent)
+
+
 @pytest.mark.parametrize(("file", "system"), [("audio.db", "compact"), ("prints-trained.db", None)])
 def test_an_old_gallery_can_still_be_changed(stored, file, system):
     with whosevoice.open(stored / file, system) as voices:

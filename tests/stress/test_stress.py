@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.stress.targets import TARGETS
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on processes")
 
 # A target whose inputs fail in each way that the fuzzer must notice.
@@ -41,9 +43,8 @@ def table(*arguments):
 
 
 def test_damaged_inputs_give_a_result_or_an_error_that_names_the_file():
-    parts = ["captures", "g729", "itu-bit", "speakers", "trials", "scores", "textgrid", "import"]
-    counts = table("--share", "0.04", *parts)
-    assert list(counts) == parts
+    counts = table("--share", "0.04", *TARGETS)
+    assert list(counts) == list(TARGETS)
     for _, n_read, n_refused, n_faults in counts.values():
         assert min(n_read, n_refused) > n_faults == 0
 

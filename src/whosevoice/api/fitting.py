@@ -1,32 +1,107 @@
-"""Systems fitted to the user's own recordings."""
+"""A system's back end, fusion, cohort and likelihood ratios, fitted to the user's own recordings."""
 
-import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from whosevoice.api import inputs, lists
+from whosevoice.api import lists
+from whosevoice.api.examples import check_enough, hear_examples, hear_rows, read_enough, session_of
 from whosevoice.api.lists import Labelled
 from whosevoice.api.results import SavedSystem
-from whosevoice.errors import FileError, ModelError
-from whosevoice.parallel import count_cores, ordered_map
-from whosevoice.progress import Progress, counted, ignore_progress
+from whosevoice.errors import Error, FileError
+from whosevoice.progress import Progress, ignore_progress
+from whosevoice.scoring import normalisation
+from whosevoice.scoring.measures import Measures
 from whosevoice.systems import registry
-from whosevoice.systems.catalogue import PHRASE_SYSTEMS
+from whosevoice.systems.catalogue import CLASSIFIERS, PHRASE_SYSTEMS
+from whosevoice.systems.classical.system import Classical
+from whosevoice.systems.fusion import Fusion
+from whosevoice.systems.normalised import Normalised
 from whosevoice.systems.recogniser import Recogniser
-from whosevoice.training import calibrating
-from whosevoice.training.augment import RATE
+from whosevoice.training import calibrating, classifiers, fusing
 from whosevoice.training.calibrating import Example
-from whosevoice.training.versions import versions
-from whosevoice.types import Floats
 
-MAX_SECONDS_OF_A_RECORDING = 180
+_LEAST_COHORT_SPEAKERS = 6
 
-_HELD_OUT_EVERY = 4
 
-log = logging.getLogger("whosevoice")
+@dataclass(frozen=True)
+class Fitted:
+    recogniser: Recogniser
+    measures: Measures
+    speakers: Sequence[str]
+    """That of each recording used."""
+
+    def save(self, output: lists.PathLike) -> SavedSystem:
+        registry.save(self.recogniser, output)
+        counts = len(set(self.speakers)), len(self.speakers)
+        return SavedSystem(os.fspath(output), self.recogniser.name, *counts, self.measures.eer, self.measures.cllr)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """`data` is named in errors."""
+
+    data: lists.PathLike
+    jobs: int | None
+    progress: Progress
+
+    def hear(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> list[Example]:
+        examples = hear_examples(recogniser, rows, self.jobs, self.progress)
+        check_enough(self.data, [(each.speaker, each.session) for each in examples])
+        return examples
+
+    def calibrate(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> Fitted:
+        if recogniser.kind in PHRASE_SYSTEMS:
+            return self._calibrate_phrases(recogniser, rows)
+        return self.fit(recogniser, self.hear(recogniser, rows))
+
+    def fit(self, recogniser: Recogniser, examples: Sequence[Example]) -> Fitted:
+        if isinstance(recogniser.system, Fusion):
+            fitted = fusing.calibrate(recogniser, examples)
+        elif recogniser.kind in CLASSIFIERS:
+            fitted = classifiers.calibrate(recogniser, examples)
+        else:
+            fitted = calibrating.calibrate(recogniser, examples, adapt=not isinstance(recogniser.system, Classical))
+        return Fitted(*fitted, [each.speaker for each in examples])
+
+    def normalise(self, recogniser: Recogniser, method: str, rows: Sequence[Labelled]) -> Fitted:
+        """Half the speakers become the cohort, and the rest calibrate, since no cohort may hold a test speaker."""
+        repeated = calibrating.repeated_speakers([session_of(row) for row in rows])
+        speakers = {row.speaker for row in rows}
+        tested = set(repeated[: max(len(speakers) // 2, calibrating.MIN_SPEAKERS)])
+        strangers = hear_examples(
+            recogniser, [row for row in rows if row.speaker not in tested], self.jobs, self.progress
+        )
+        if len({each.speaker for each in strangers}) < _LEAST_COHORT_SPEAKERS:
+            needed = 2 * _LEAST_COHORT_SPEAKERS
+            raise FileError(self.data, f"normalising needs speech of {needed} speakers or more: half become the cohort")
+        system = recogniser.system.system if isinstance(recogniser.system, Normalised) else recogniser.system
+        if isinstance(system, Fusion) and recogniser.calibration is None:
+            system = self.fit(recogniser, self.hear(recogniser, rows)).recogniser.system
+        elif isinstance(system, Classical):
+            system = replace(system, norm=None)
+        normalised = Normalised.among(system, method, *calibrating.labelled_evidence(strangers))
+        fitted = self.calibrate(replace(recogniser, system=normalised), [row for row in rows if row.speaker in tested])
+        return replace(fitted, speakers=[*fitted.speakers, *(each.speaker for each in strangers)])
+
+    def _calibrate_phrases(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> Fitted:
+        from whosevoice.training import phrases  # loads Numba
+
+        if len(rows) > phrases.MAX_RECORDINGS:
+            raise FileError(self.data, f"{recogniser.name} calibrates on at most {phrases.MAX_RECORDINGS} recordings")
+        takes = hear_rows(
+            lambda row, samples, rng: phrases.hear_take(recogniser.system, *session_of(row), samples, rng),
+            rows,
+            self.jobs,
+            self.progress,
+        )
+        if not (shared := phrases.shared_phrases(takes)):
+            raise FileError(
+                self.data,
+                f"{recogniser.name} needs a phrase that at least {calibrating.MIN_SPEAKERS} speakers each say in two"
+                " or more recordings, and none was found; an impostor is someone else who says the same words",
+            )
+        return Fitted(*phrases.calibrate(recogniser, shared), [each.speaker for phrase in shared for each in phrase])
 
 
 def calibrate(
@@ -34,139 +109,25 @@ def calibrate(
     output: lists.PathLike,
     *,
     system: str | os.PathLike[str] | None = None,
+    norm: str | None = None,
+    reduce: str | None = None,
     jobs: int | None = None,
     progress: Progress = ignore_progress,
 ) -> SavedSystem:
-    """Fits a system's back end and likelihood ratios to labelled recordings, and saves it in a new folder."""
+    """Fits a system's back end and likelihood ratios to labelled recordings, and saves it in a new folder.
+
+    Systems joined by `+` are fused. `norm` is `z`, `t`, `zt`, `adaptive-t` or `s`, with a cohort from `data`.
+    `reduce` is a classifier's chain of reduction steps, such as `edit,condense`.
+    """
     registry.check_new_folder(output)
-    rows = _read_enough(data)
-    recogniser = registry.load(system)
-    fit = _calibrate_phrases if recogniser.kind in PHRASE_SYSTEMS else _calibrate_and_save
-    return fit(recogniser, rows, data, output, jobs, progress)
+    check_norm(norm)
+    rows, fitter, name = read_enough(data), Fitter(data, jobs, progress), registry.chosen_name(system)
+    recogniser = fusing.of_named(name.split("+")) if name and registry.names_a_fusion(name) else registry.load(name)
+    if reduce is not None:
+        recogniser = classifiers.configure(recogniser, reduce)
+    return (fitter.normalise(recogniser, norm, rows) if norm else fitter.calibrate(recogniser, rows)).save(output)
 
 
-def train(
-    system: str,
-    data: lists.PathLike,
-    output: lists.PathLike,
-    *,
-    steps: int | None = None,
-    jobs: int | None = None,
-    progress: Progress = ignore_progress,
-) -> SavedSystem:
-    """Trains a network from nothing on most of the speakers, and calibrates it on the others."""
-    if system not in ("compact", "coded"):
-        raise ModelError(f"{system}: only compact and coded can be trained; `calibrate` fits any system's back end")
-    try:
-        from whosevoice.training.speakers import train_recogniser
-    except ModuleNotFoundError as error:
-        raise ModelError(f'training needs {error.name}; in a checkout, run: pip install ".[train]"') from None
-    registry.check_new_folder(output)
-    rows = _read_enough(data)
-    repeated = calibrating.repeated_speakers([_session(row) for row in rows])
-    held_out = set(repeated[: max(len(repeated) // _HELD_OUT_EVERY, calibrating.MIN_SPEAKERS)])
-    taught = [row for row in rows if row.speaker not in held_out]
-    if len({row.speaker for row in taught}) < 2:
-        raise FileError(data, f"training needs two speakers or more besides the {len(held_out)} kept to calibrate")
-    speech = [
-        (row.speaker, samples) for row, samples in zip(taught, ordered_map(read_samples, taught, jobs), strict=True)
-    ]
-    recogniser = train_recogniser(system, speech, [], steps, count_cores(jobs), progress)
-    calibration_rows = [row for row in rows if row.speaker in held_out]
-    saved = _calibrate_and_save(recogniser, calibration_rows, data, output, jobs, progress)
-    return replace(saved, speakers=len({row.speaker for row in rows}), recordings=len(rows))
-
-
-def read_samples(row: Labelled) -> Floats:
-    return inputs.load_one(row.path, inputs.Pick(span=(0, MAX_SECONDS_OF_A_RECORDING))).samples(RATE)
-
-
-def hear_examples(
-    recogniser: Recogniser, rows: Sequence[Labelled], jobs: int | None, progress: Progress = ignore_progress
-) -> list[Example]:
-    def hear(index: int) -> Example:
-        row, rng = rows[index], np.random.default_rng([0, index])
-        samples = read_samples(row)
-        evidence = [recogniser.extract(each) for each in versions(samples, rng)] if len(samples) > RATE // 2 else []
-        return Example(*_session(row), evidence)
-
-    examples = []
-    heard = counted(ordered_map(hear, range(len(rows)), jobs), len(rows), "Listening", progress)
-    for row, example in zip(rows, heard, strict=True):
-        if example.versions and example.versions[0].is_enough:
-            examples.append(example)
-        else:
-            log.warning("%s: too little speech, so it is left out", row.path)
-    return examples
-
-
-def _session(row: Labelled) -> tuple[str, str]:
-    return row.speaker, row.session or row.path
-
-
-def _read_enough(data: lists.PathLike) -> list[Labelled]:
-    """Where the sessions named are too few to compare, every recording counts as a session of its own."""
-    rows = list({row.path: row for row in lists.read_speakers(data)}.values())
-    if len(calibrating.repeated_speakers([_session(row) for row in rows])) < calibrating.MIN_SPEAKERS:
-        rows = [replace(row, session=None) for row in rows]
-    _check_enough(data, [_session(row) for row in rows])
-    return rows
-
-
-def _check_enough(data: lists.PathLike, sessions: Sequence[tuple[str, str]]) -> None:
-    if (n_repeated := len(calibrating.repeated_speakers(sessions))) < calibrating.MIN_SPEAKERS:
-        raise FileError(
-            data,
-            f"at least {calibrating.MIN_SPEAKERS} speakers need speech in two or more recordings, and {n_repeated}"
-            " have it; 30 or more, each recorded on several days, make a calibration trustworthy",
-        )
-
-
-def _calibrate_and_save(
-    recogniser: Recogniser,
-    rows: Sequence[Labelled],
-    data: lists.PathLike,
-    output: lists.PathLike,
-    jobs: int | None,
-    progress: Progress,
-) -> SavedSystem:
-    examples = hear_examples(recogniser, rows, jobs, progress)
-    _check_enough(data, [(each.speaker, each.session) for each in examples])
-    fitted, measures = calibrating.calibrate(recogniser, examples, adapt=True)
-    registry.save(fitted, output)
-    n_speakers = len({each.speaker for each in examples})
-    return SavedSystem(os.fspath(output), recogniser.name, n_speakers, len(examples), measures.eer, measures.cllr)
-
-
-def _calibrate_phrases(
-    recogniser: Recogniser,
-    rows: Sequence[Labelled],
-    data: lists.PathLike,
-    output: lists.PathLike,
-    jobs: int | None,
-    progress: Progress,
-) -> SavedSystem:
-    from whosevoice.training import phrases  # loads Numba
-
-    def hear(index: int) -> phrases.Take | None:
-        row, rng = rows[index], np.random.default_rng([0, index])
-        take = phrases.hear_take(recogniser.system, *_session(row), read_samples(row), rng)
-        if take is None:
-            log.warning("%s: too little speech, so it is left out", row.path)
-        return take
-
-    if len(rows) > phrases.MAX_RECORDINGS:
-        raise FileError(data, f"{recogniser.name} calibrates on at most {phrases.MAX_RECORDINGS} recordings")
-    heard = counted(ordered_map(hear, range(len(rows)), jobs), len(rows), "Listening", progress)
-    if not (shared := phrases.shared_phrases([take for take in heard if take])):
-        raise FileError(
-            data,
-            f"{recogniser.name} needs a phrase that at least {calibrating.MIN_SPEAKERS} speakers each say in two or"
-            " more recordings, and none was found; an impostor is someone else who says the same words",
-        )
-    fitted, measures = phrases.calibrate(recogniser, shared)
-    registry.save(fitted, output)
-    speakers = [each.speaker for phrase in shared for each in phrase]
-    return SavedSystem(
-        os.fspath(output), recogniser.name, len(set(speakers)), len(speakers), measures.eer, measures.cllr
-    )
+def check_norm(norm: str | None) -> None:
+    if norm is not None and norm not in normalisation.METHODS:
+        raise Error(f"{norm}: no such normalisation; choose from {', '.join(normalisation.METHODS)}")

@@ -16,6 +16,7 @@ from whosevoice.text import replacing
 from whosevoice.types import Floats
 
 _N_CODED_COLUMNS = {"fields": 7, "lsf": 10, "lpc": 10, "lpcc": 12}
+_PRESETS = ("best", "paper", "plain")
 _KINDS = ("mfcc", "pitch", *_N_CODED_COLUMNS)
 
 
@@ -29,21 +30,36 @@ def streams(capture: lists.PathLike | bytes, payload_types: Mapping[int, str] | 
 
 
 def extract_features(
-    file: Source, kind: str, output: lists.PathLike | None = None, **pick: Unpack[PickOptions]
+    file: Source,
+    kind: str,
+    output: lists.PathLike | None = None,
+    *,
+    preset: str | None = None,
+    only_speech: bool = False,
+    **pick: Unpack[PickOptions],
 ) -> Floats:
-    """A row for every 10 ms of the file, pauses and lost frames included. `output` is an `.npy` file."""
+    """A row for every 10 ms of the file, pauses and lost frames included. `output` is an `.npy` file.
+
+    For `mfcc`, `preset` is `best`, `paper` or `plain`, and with the first two `only_speech` leaves the pauses out.
+    """
     if kind not in _KINDS:
         raise Error(f"{kind}: no such kind of features; choose from {', '.join(_KINDS)}")
-    rows = _features(inputs.load_one(file, Pick(**pick)), kind)
+    if preset not in (None, *_PRESETS):
+        raise Error(f"{preset}: no such preset; choose from {', '.join(_PRESETS)}")
+    if (preset and kind != "mfcc") or (only_speech and (kind != "mfcc" or preset == "plain")):
+        raise Error("--preset is for --kind mfcc, and --only-speech for its presets best and paper")
+    rows = _features(inputs.load_one(file, Pick(**pick)), kind, preset, only_speech)
     if output is not None:
         with replacing(output, inputs=[file]) as binary:
             np.save(binary, rows)
     return rows
 
 
-def _features(recording: Recording, kind: str) -> Floats:
+def _features(recording: Recording, kind: str, preset: str | None, only_speech: bool) -> Floats:
     if kind == "mfcc":
-        return mfcc(recording)
+        from whosevoice.systems.classical.front import front_end_rows
+
+        return mfcc(recording) if preset == "plain" else front_end_rows(recording, preset == "paper", only_speech)
     if kind == "pitch":
         from whosevoice.features.pitch import track_pitch  # loads Numba
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from whosevoice.api import inputs
 from whosevoice.api.inputs import Pick
-from whosevoice.media.excerpts import Span, excerpt
+from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.sources import Content, Source
 from whosevoice.progress import Progress, ignore_progress
@@ -96,16 +96,18 @@ class TurnsJob:
 
     def hear(self, part: list[Recording]) -> HeardTurns:
         from whosevoice.diarization.runs import longest
+        from whosevoice.diarization.talkers import hear_apart
         from whosevoice.diarization.tracks import of_file
 
-        found, tracks = self._find(part), []
-        places = {each: index for index, each in enumerate(microphones(part))}
-        for track in of_file(found):
-            heard, evidence = track.recording, None
-            if self.recogniser and self.is_naming:
-                evidence = self.recogniser.extract(excerpt(heard, longest(track.clean, _NAMING_SECONDS)))
-            place = places[heard], heard.channel, heard.stream
-            tracks.append(HeardTrack(track.label, track.spans, track.clean, *place, evidence))
+        found = self._find(part)
+        talking, places = list(of_file(found)), {each: index for index, each in enumerate(microphones(part))}
+        evidence: Sequence[Evidence | None] = [None] * len(talking)
+        if self.recogniser and self.is_naming:
+            evidence = hear_apart(self.recogniser, [(t.recording, longest(t.clean, _NAMING_SECONDS)) for t in talking])
+        tracks = [
+            HeardTrack(t.label, t.spans, t.clean, places[t.recording], t.recording.channel, t.recording.stream, own)
+            for t, own in zip(talking, evidence, strict=True)
+        ]
         return HeardTurns(tracks, max(each.seconds for each in found))
 
     def _find(self, recordings: list[Recording]) -> "list[Findings]":

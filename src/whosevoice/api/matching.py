@@ -78,7 +78,7 @@ class Matcher:
             Candidate(enrolled.names[scored.places[at]], round(float(scored.llrs[at]), 3) if calibration else None)
             for at in best
         )
-        shares = self.recogniser.contributions(scored.voiceprints, evidence, best[0]) if calibration else None
+        shares = self.recogniser.contributions(scored.voiceprints, evidence, best[0], float(scored.llrs[best[0]]))
         named = calibration and scored.is_named(self.recogniser, best[0], false_accept)
         return Identification(
             **common,
@@ -146,5 +146,6 @@ def verdict(
     else:
         scored, index = score_all(recogniser, recogniser.voiceprints([claimed]), probe), 0
     decision = recogniser.calibration.tail.decide(*scored.amid_crowd(index), false_accept)
-    contributions = recogniser.contributions(scored.voiceprints, probe, index)
-    return Verdict(decision, round(float(scored.llrs[index]), 3), recogniser.name, seconds, bands, contributions)
+    llr = float(scored.llrs[index])
+    contributions = recogniser.contributions(scored.voiceprints, probe, index, llr)
+    return Verdict(decision, round(llr, 3), recogniser.name, seconds, bands, contributions)

@@ -38,7 +38,8 @@ class Writer:
         self._wanted = [(Path(output), name) for name in chosen or FORMATS] if output is not None else []
         self._wanted += [(Path(rttm), "rttm")] if rttm is not None else []
         self._extract = None if extract is None else Path(extract)
-        self._inputs = [each for each in files if isinstance(each, str | os.PathLike)]
+        paths = (Path(each).resolve() for each in files if extract and isinstance(each, str | os.PathLike))
+        self._inputs = [path for path in paths if path.is_relative_to(Path(extract or "").resolve())]
         folders = [each for each in (rttm, extract, output) if each is not None]
         for folder in folders:
             with file_errors(folder):

@@ -19,7 +19,7 @@ from whosevoice.api.results import Enrolment, Failure, Identification, Verdict
 from whosevoice.api.resuming import journal_at, resumed, settings_of
 from whosevoice.archive.journal import Journal
 from whosevoice.archive.tasks import Task
-from whosevoice.errors import FileError
+from whosevoice.errors import FileError, ModelError
 from whosevoice.gallery import recordings
 from whosevoice.gallery.sound import Packed
 from whosevoice.gallery.speakers import clean_name
@@ -68,7 +68,10 @@ class Voices(Gallery):
     def _load_matcher(self) -> Matcher:
         tie, name = get_tie(self._database), registry.chosen_name(self._system)
         if tie and name in (None, tie.name):
-            recogniser, fingerprint = registry.from_files(tie.files(), tie.name), tie.fingerprint
+            try:
+                recogniser, fingerprint = registry.from_files(tie.files(), tie.name), tie.fingerprint
+            except ModelError as error:
+                raise type(error)(f"{self.path}: {error}") from None
         else:
             recogniser = registry.load(name)
             fingerprint = recogniser.system.fingerprint

@@ -1,12 +1,14 @@
 """The command: it parses, calls the public API, and presents."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
 
 import typer
 
-from whosevoice.cli import calls, diarization, gallery, measuring, recognition
+from whosevoice.cli import archive, calls, diarization, gallery, measuring, recognition, rules, serving
 from whosevoice.cli.output import NoticeHandler, complain
 from whosevoice.errors import Error
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (recognition, diarization, calls, measuring):
+for group in (recognition, diarization, calls, archive, serving, measuring, rules):
     app.add_typer(group.app)
 app.add_typer(gallery.app, name="gallery")
 
@@ -42,6 +44,9 @@ def _options(
 def main() -> None:
     # `--jobs` decides the cores. This must be said before NumPy starts its own threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Looking for garbage among the objects that imports make takes a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("whosevoice")
     log.setLevel(logging.INFO)

@@ -14,6 +14,9 @@ from whosevoice.cli.output import present, progress_bar
 if TYPE_CHECKING:
     from whosevoice import Failure, Hit
 
+if TYPE_CHECKING:
+    from whosevoice.api.inputs import PickOptions
+
 app = typer.Typer()
 
 _Archive = Annotated[str, Option("--archive", metavar="PATH", help="The archive: one file, which `index` makes.")]
@@ -35,6 +38,7 @@ def index(
     cluster: options.Cluster = None,
     resume: options.UnusedResume = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
@@ -48,7 +52,9 @@ def index(
 
 
 @app.command()
+@options.picking
 def search(
+    pick: "PickOptions",
     file: options.File,
     archive: _Archive,
     top: Annotated[
@@ -56,18 +62,12 @@ def search(
     ] = None,
     system: _System = None,
     false_accept: options.FalseAccept = options.FALSE_ACCEPT,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:
     """Rank the recordings and times in an archive at which a file's voice talks."""
-    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
 
     def lines() -> Iterator["Hit | str | Failure"]:
         try:

@@ -45,6 +45,7 @@ def listen(
     system: options.System = None,
     false_accept: options.FalseAccept = options.FALSE_ACCEPT,
     payload_types: options.PayloadTypes = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:

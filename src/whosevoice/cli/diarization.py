@@ -45,6 +45,7 @@ def diarize(
     payload_types: options.PayloadTypes = None,
     resume: options.Resume = None,
     cluster: options.Cluster = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:

@@ -1,6 +1,6 @@
 """For research and tuning: `embed`, `features`, `score`, `evaluate`, `calibrate`, `train` and `systems`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,9 @@ from whosevoice.cli import options, wording
 from whosevoice.cli.diarization import show_errors
 from whosevoice.cli.output import present, present_table, progress_bar, say, write_json
 
+if TYPE_CHECKING:
+    from whosevoice.api.inputs import PickOptions
+
 app = typer.Typer()
 
 _Output = Annotated[str, Option("--output", "-o", metavar="OUT", help="The file to write.")]
@@ -18,25 +21,25 @@ _Data = Annotated[
     str,
     Option("--data", metavar="CSV|FOLDER", help="A table of speaker,path[,session], or a subfolder for each speaker."),
 ]
+_Norm = Annotated[str | None, Option(metavar="METHOD", help="Normalise scores: z, t, zt, adaptive-t or s.")]
+_Reduce = Annotated[
+    str | None, Option(metavar="CHAIN", help="For a classifier: steps such as select:4,edit,condense,vq:32,pca:8,lda.")
+]
 
 
 @app.command()
+@options.picking
 def embed(
+    pick: "PickOptions",
     files: options.Files,
     output: _Output,
     system: options.System = None,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Write one vector for each file to an .npz file, keyed by its path as given."""
-    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress:
         present(whosevoice.embed_each(files, output, system=system, jobs=jobs, progress=progress, **pick), as_json)
     if not as_json:
@@ -44,26 +47,24 @@ def embed(
 
 
 @app.command()
+@options.picking
 def features(
+    pick: "PickOptions",
     file: options.File,
     kind: Annotated[
         str, Option("--kind", metavar="KIND", help="mfcc, pitch, or from G.729: fields, lsf, lpc or lpcc.")
     ],
     output: _Output,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="For mfcc: best (the default), paper, or plain cepstra.")
+    ] = None,
+    only_speech: Annotated[bool, Option("--only-speech", help="For mfcc: leave the pauses out.")] = False,
     gallery: options.UnusedGallery = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:
     """Write a row of features for every 10 ms to an .npy file."""
-    rows = whosevoice.extract_features(
-        file, kind, output, **options.pick(channel, ssrc, span, payload_types, talker, turns)
-    )
+    rows = whosevoice.extract_features(file, kind, output, preset=preset, only_speech=only_speech, **pick)
     if as_json:
         write_json({"file": file, "kind": kind, "shape": rows.shape})
     else:
@@ -80,6 +81,7 @@ def score(
     system: options.System = None,
     channel: options.Channel = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
@@ -131,13 +133,18 @@ def calibrate(
     data: _Data,
     output: _Folder,
     system: options.System = None,
+    norm: _Norm = None,
+    reduce: _Reduce = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
-    """Fit a system's back end and likelihood ratios to your own recordings."""
+    """Fit a system's back end and likelihood ratios to your own recordings. --system A+B fuses A and B."""
     with progress_bar() as progress:
-        result = whosevoice.calibrate(data, output, system=system, jobs=jobs, progress=progress)
+        result = whosevoice.calibrate(
+            data, output, system=system, norm=norm, reduce=reduce, jobs=jobs, progress=progress
+        )
     present([result], as_json, wording.saved_system)
 
 
@@ -149,13 +156,29 @@ def train(
     steps: Annotated[
         int | None, Option(min=1, metavar="N", help="Steps of training for a network. Default: to suit the data.")
     ] = None,
+    preset: Annotated[str | None, Option(metavar="NAME", help="For gmm-ubm and its kin: best or paper.")] = None,
+    components: Annotated[int | None, Option(min=1, metavar="N", help="The size of their mixture.")] = None,
+    norm: _Norm = None,
+    reduce: _Reduce = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Train a system on your own recordings. Networks need the extra `train`."""
     with progress_bar() as progress:
-        result = whosevoice.train(system, data, output, steps=steps, jobs=jobs, progress=progress)
+        result = whosevoice.train(
+            system,
+            data,
+            output,
+            steps=steps,
+            preset=preset,
+            components=components,
+            norm=norm,
+            reduce=reduce,
+            jobs=jobs,
+            progress=progress,
+        )
     present([result], as_json, wording.saved_system)
 
 

@@ -1,11 +1,16 @@
 """Options that several commands share."""
 
-import re
-from typing import TYPE_CHECKING, Annotated
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import whosevoice
+from whosevoice.api.spans import parse_span
+from whosevoice.errors import Error
 
 if TYPE_CHECKING:
     from whosevoice.api.inputs import PickOptions
@@ -25,6 +30,15 @@ System = Annotated[
         metavar="NAME",
         help="A name from `systems`, a folder, an .onnx file or hf:OWNER/REPO/FILE."
         " Default: $WHOSEVOICE_SYSTEM, or campplus.",
+    ),
+]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device",
+        metavar="cpu|cuda",
+        callback=lambda device: device and os.environ.update(WHOSEVOICE_DEVICE=device),
+        help="Where networks run. Default: $WHOSEVOICE_DEVICE, or cpu.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Write JSON Lines.")]
@@ -61,16 +75,28 @@ UnusedResume = Annotated[str | None, Option("--resume", hidden=True)]
 
 FALSE_ACCEPT = 0.01
 
-_TIME = r"(?:\d+:){0,2}(?:\d+\.?\d*|\.\d+)"
+
+def picking(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `pick` in place of its first parameter, which gets their result."""
+    own, added = list(inspect.signature(command).parameters.values())[1:], inspect.signature(pick).parameters
+
+    @functools.wraps(command, ("__name__", "__doc__"))
+    def with_options(**given: Any) -> None:
+        command(pick(**{name: given.pop(name) for name in added}), **given)
+
+    signature = inspect.Signature([*own, *added.values()])
+    with_options.__signature__ = signature  # type: ignore[attr-defined]
+    with_options.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+    return with_options
 
 
 def pick(
-    channel: str | None = None,
-    ssrc: str | None = None,
-    span: str | None = None,
-    payload_types: list[str] | None = None,
-    talker: str | None = None,
-    turns: str | None = None,
+    channel: Channel = None,
+    ssrc: Ssrc = None,
+    span: Span = None,
+    payload_types: PayloadTypes = None,
+    talker: Talker = None,
+    turns: Turns = None,
 ) -> "PickOptions":
     return {
         "channel": _integer(channel, "--channel"),
@@ -94,11 +120,7 @@ def _integer(text: str | None, option: str) -> int | None:
 
 
 def _span(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(f"({_TIME})-({_TIME})", text.replace(" ", ""))):
-        raise BadParameter(f"{text!r} is not START-END, such as 12.5-40 or 1:05-2:00", param_hint="--span")
-    start, end = (
-        sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":")))) for time in match.groups()
-    )
-    return start, end
+    try:
+        return None if text is None else parse_span(text)
+    except Error as error:
+        raise BadParameter(str(error), param_hint="--span") from None

@@ -1,7 +1,7 @@
 """The main job: `demo`, `enroll`, `identify`, `verify` and `compare`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, BadParameter, Option
@@ -9,6 +9,9 @@ from typer import Argument, BadParameter, Option
 import whosevoice
 from whosevoice.cli import options, wording
 from whosevoice.cli.output import present, progress_bar, say
+
+if TYPE_CHECKING:
+    from whosevoice.api.inputs import PickOptions
 
 app = typer.Typer()
 
@@ -19,6 +22,7 @@ _EACH_SIDE = " Give it once for both files, or twice for each in turn, with - fo
 def demo(
     system: options.System = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
@@ -29,7 +33,9 @@ def demo(
 
 
 @app.command()
+@options.picking
 def enroll(
+    pick: "PickOptions",
     name: Annotated[str | None, Argument(metavar="NAME", help="Whose voice it is.")] = None,
     files: Annotated[list[str] | None, Argument(metavar="FILE...", help="Recordings of them alone.")] = None,
     listed: Annotated[
@@ -41,12 +47,7 @@ def enroll(
     ] = False,
     gallery: options.GalleryPath = None,
     system: options.System = None,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
@@ -58,52 +59,44 @@ def enroll(
         progress_bar() as progress,
         whosevoice.open(gallery, system, voiceprint_only=voiceprint_only, jobs=jobs, progress=progress) as voices,
     ):
-        results = voices.enroll_each(named, **options.pick(channel, ssrc, span, payload_types, talker, turns))
+        results = voices.enroll_each(named, **pick)
         present(results, as_json, wording.enrolment)
 
 
 @app.command()
+@options.picking
 def identify(
+    pick: "PickOptions",
     files: options.Files,
     gallery: options.GalleryPath = None,
     system: options.System = None,
     false_accept: options.FalseAccept = options.FALSE_ACCEPT,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
     resume: options.Resume = None,
     cluster: options.Cluster = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Name each voice in each file, or say that it is unknown."""
-    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
         results = voices.identify_each(files, false_accept=false_accept, resume=resume, cluster=cluster, **pick)
         _present_answers(results, as_json, wording.identification)
 
 
 @app.command()
+@options.picking
 def verify(
+    pick: "PickOptions",
     name: Annotated[str, Argument(metavar="NAME", help="Who it is claimed to be.")],
     file: options.File,
     gallery: options.GalleryPath = None,
     system: options.System = None,
     false_accept: options.FalseAccept = options.FALSE_ACCEPT,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    talker: options.Talker = None,
-    turns: options.Turns = None,
-    payload_types: options.PayloadTypes = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Check that a file holds an enrolled person's voice. Exits with 1 if it cannot say so."""
-    pick = options.pick(channel, ssrc, span, payload_types, talker, turns)
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
         result = _or_failure(lambda: voices.verify(name, file, false_accept=false_accept, **pick))
     _conclude(result, as_json)
@@ -122,6 +115,7 @@ def compare(
     turns: Annotated[list[str] | None, Option(metavar="FILE", help="Corrected turns." + _EACH_SIDE)] = None,
     payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:

@@ -29,6 +29,7 @@ def serve(
     max_minutes: Annotated[int, Option(min=1, metavar="N", help="The longest recording.")] = int(Limits.seconds // 60),
     gallery: options.GalleryPath = None,
     system: options.System = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import whosevoice
+from whosevoice.api.presentation import times_likelier
 
 if TYPE_CHECKING:
     from whosevoice import Enrolment, Hit, Identification, Indexed, SavedSystem, Turn, Verdict
@@ -87,8 +88,7 @@ def strength(llr: float) -> str:
     side = "the same voice" if llr >= 0 else "another voice"
     if abs(llr) < math.log(2):
         return f"LLR {llr:+.1f}, no evidence either way"
-    times = "over a million" if abs(llr) > math.log(1e6) else f"{float(f'{math.exp(abs(llr)):.1g}'):,.0f}"
-    return f"LLR {llr:+.1f}, {times} times likelier from {side}"
+    return f"LLR {llr:+.1f}, {times_likelier(llr)} times likelier from {side}"
 
 
 def clock(seconds: float) -> str:

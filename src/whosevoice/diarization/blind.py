@@ -10,9 +10,10 @@ from itertools import islice
 
 import numpy as np
 
-from whosevoice.diarization.smoothing import EM_ITERATIONS, VARIANCE_FLOOR, best_path, speaker_models, spread_out
+from whosevoice.diarization.smoothing import EM_ITERATIONS, VARIANCE_FLOOR, speaker_models, spread_out
 from whosevoice.learning import mixture
 from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.viterbi import best_path
 from whosevoice.types import Floats, Integers, Mask
 
 _GAP_FRAMES = 15

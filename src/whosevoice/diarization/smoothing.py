@@ -4,6 +4,7 @@ import numpy as np
 
 from whosevoice.learning import mixture
 from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.viterbi import best_path
 from whosevoice.types import Floats, Integers, Mask
 
 EM_ITERATIONS = 2
@@ -68,16 +69,3 @@ def _smooth(scores: Floats, times: Integers, price: float) -> Integers:
     starts = np.flatnonzero(follows_pause | (times % _STEP_FRAMES == 0))
     path = best_path(np.add.reduceat(scores, starts), np.where(follows_pause[starts], _PRICE_AT_A_PAUSE, price))
     return np.repeat(path, np.diff(starts, append=len(times)))
-
-
-def best_path(scores: Floats, prices: Floats) -> Integers:
-    """Viterbi's search. `scores` is [n_steps, n_speakers], and `prices` is the cost of a change before each step."""
-    totals, behind = np.empty(scores.shape), np.zeros(scores.shape[1])
-    for index, (step, price) in enumerate(zip(scores, prices, strict=True)):
-        behind = np.maximum(behind, -price) + step
-        totals[index] = behind = behind - behind.max()
-    path = totals.argmax(axis=1)
-    for index in range(len(path) - 1, 0, -1):
-        if totals[index - 1, path[index]] >= -prices[index]:
-            path[index - 1] = path[index]
-    return path

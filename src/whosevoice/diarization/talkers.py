@@ -4,6 +4,7 @@ Most recordings hold one person, so the questions come in order of cost: a small
 recogniser does, the recogniser checks any suspicion on a few seconds, and only then is the recording diarized.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from whosevoice.diarization.tracks import join_pauses, label_for
 from whosevoice.media.excerpts import Span, excerpts
 from whosevoice.media.recording import Recording
 from whosevoice.systems import registry
+from whosevoice.systems.catalogue import PHRASE_SYSTEMS
 from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import FRAMES_PER_SECOND, NOTHING_HEARD, Evidence, main_band
@@ -44,20 +46,28 @@ class Talker:
 def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     """At least one. If only one, the evidence is `recogniser.extract(recording)`, and may be too little.
 
-    A system without vectors always hears one talker, and gives no times.
+    A system without vectors has `compact` listen for it. Those on G.729 parameters, which decode nothing, always
+    hear one talker and give no times.
     """
     system, label = recogniser.system, label_for(recording, 1)
-    if not isinstance(system, EmbeddingSystem):
+    if recogniser.kind in (*PHRASE_SYSTEMS, "coded-gmm"):
         return [Talker(label, [], recogniser.extract(recording))]
-    is_small = recogniser.kind in OWN_NETWORKS.values() and recogniser.calibration is not None
-    screen = recogniser if is_small else registry.load(OWN_NETWORKS[system.front_end.name])
+    judge = recogniser if isinstance(system, EmbeddingSystem) else registry.load("compact")
+    assert isinstance(judge.system, EmbeddingSystem)
+    is_small = judge.kind in OWN_NETWORKS.values() and judge.calibration is not None
+    screen = judge if is_small else registry.load(OWN_NETWORKS[judge.system.front_end.name])
     listener = Listener(calibrated_embedder(screen)[1])
-    evidence = system.extract_speech(listener.speech_blocks(system.front_end, recording))
+    blocks = listener.speech_blocks(judge.system.front_end, recording)
+    if judge is recogniser:
+        evidence = judge.system.extract_speech(blocks)
+    else:
+        deque(blocks, maxlen=0)
+        evidence = recogniser.extract(recording)
     heard = listener.pieces
     speech, suspects = runs.flags_of(heard.bounds, listener.n_frames), _suspects(screen, recording, heard, is_small)
     del listener, heard  # hours of vectors, which diarizing has no use for
-    if suspects and _may_differ(calibrated_embedder(recogniser)[0], recording, suspects):
-        tracks = diarize_neural(recogniser, recording).tracks
+    if suspects and _may_differ(calibrated_embedder(judge)[0], recording, suspects):
+        tracks = diarize_neural(judge, recording).tracks
         if sum(bool(each.clean) for each in tracks) > 1:
             found = hear_apart(recogniser, [(each.recording, each.clean) for each in tracks])
             talkers = [Talker(each.label, each.spans, own) for each, own in zip(tracks, found, strict=True)]

@@ -1,4 +1,4 @@
-"""Mel cepstra 1 to 19 of 20 ms Hamming windows, each centred on its 10 ms of the recording."""
+"""Mel cepstra of 20 ms Hamming windows, each centred on its 10 ms of the recording."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from itertools import chain
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whosevoice.features.filterbank import mel
 from whosevoice.media.recording import Recording, regroup
 from whosevoice.types import FRAMES_PER_SECOND, Floats
 
@@ -26,6 +25,8 @@ class MelBands:
     low_hz: float
     high_hz: float
     n_filters: int
+    corner_hz: float = 700
+    """Filters are evenly spaced below this and logarithmically above it. The mel scale has 700."""
 
 
 TELEPHONE = MelBands(8000, 256, 300, 3138, 24)
@@ -39,6 +40,10 @@ def mfcc(recording: Recording, bands: MelBands = TELEPHONE) -> Floats:
 
 
 def mfcc_blocks(recording: Recording, bands: MelBands = TELEPHONE) -> Iterator[Floats]:
+    return map(cepstra, log_energy_blocks(recording, bands))
+
+
+def log_energy_blocks(recording: Recording, bands: MelBands) -> Iterator[Floats]:
     hop = bands.rate // FRAMES_PER_SECOND
     window = np.hamming(2 * hop).astype(np.float32)
     # The first sample is only the next one's predecessor, for the pre-emphasis.
@@ -48,23 +53,24 @@ def mfcc_blocks(recording: Recording, bands: MelBands = TELEPHONE) -> Iterator[F
         if len(samples) > len(window):
             frames = sliding_window_view(samples[1:] - _PRE_EMPHASIS * samples[:-1], len(window))[::hop]
             powers = np.square(np.abs(np.fft.rfft(frames * window, bands.n_fft)))
-            yield cepstra(np.log(np.maximum(powers @ _triangles(bands), _FLOOR)))
+            yield np.log(np.maximum(powers @ _triangles(bands), _FLOOR))
             samples = samples[len(frames) * hop :]
 
 
-def cepstra(log_energies: Floats) -> Floats:
-    """Coefficients 1 to 19 of each row's orthonormal DCT-II."""
-    return log_energies @ _cosines(log_energies.shape[1])
+def cepstra(log_energies: Floats, first: int = 1, last: int = N_CEPSTRA) -> Floats:
+    """These coefficients of each row's DCT-II."""
+    return log_energies @ _cosines(log_energies.shape[1], first, last)
 
 
 @cache
-def _cosines(n_filters: int) -> Floats:
-    angles = np.outer(np.arange(n_filters) + 0.5, np.arange(1, N_CEPSTRA + 1)) * np.pi / n_filters
+def _cosines(n_filters: int, first: int, last: int) -> Floats:
+    angles = np.outer(np.arange(n_filters) + 0.5, np.arange(first, last + 1)) * np.pi / n_filters
     return (np.cos(angles) * np.sqrt(2 / n_filters)).astype(np.float32)
 
 
 @cache
 def _triangles(bands: MelBands) -> Floats:
-    edges, step = np.linspace(mel(bands.low_hz), mel(bands.high_hz), bands.n_filters + 2, retstep=True)
-    mels = mel(np.fft.rfftfreq(bands.n_fft, 1 / bands.rate))[:, None]
-    return np.maximum(1 - np.abs(mels - edges[1:-1]) / step, 0).astype(np.float32)
+    low, high = np.log([bands.corner_hz + bands.low_hz, bands.corner_hz + bands.high_hz])
+    edges, step = np.linspace(low, high, bands.n_filters + 2, retstep=True)
+    places = np.log(bands.corner_hz + np.fft.rfftfreq(bands.n_fft, 1 / bands.rate))[:, None]
+    return np.maximum(1 - np.abs(places - edges[1:-1]) / step, 0).astype(np.float32)

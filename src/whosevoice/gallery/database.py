@@ -121,6 +121,8 @@ class Database:
             except sqlite3.Error as error:
                 foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
                 raise self.refusal(f"not a whosevoice {self._schema.noun}" if foreign else error) from None
+            except UnicodeDecodeError:  # SQLite's own message quotes the damaged bytes
+                raise self.refusal("it is damaged") from None
             except OSError as error:
                 raise self.refusal(error.strerror) from None
 

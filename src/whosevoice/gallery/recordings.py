@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from whosevoice.errors import GalleryError
 from whosevoice.gallery import sound, speakers
+from whosevoice.gallery.checks import to_evidence
 from whosevoice.gallery.database import Database
 from whosevoice.gallery.tie import Tie, read_tie, write_tie
 from whosevoice.media.recording import Recording
@@ -101,7 +100,7 @@ def entries_since(database: Database, fingerprint: str, before: Census | None) -
             (fingerprint, before.last_recording if before and has_grown else 0),
         )
         found = [
-            Entry(recording, name, None if data is None else Evidence(_to_array(data, width), seconds, band))
+            Entry(recording, name, None if data is None else to_evidence(database, name, seconds, band, width, data))
             for recording, name, seconds, band, width, data in rows
         ]
     return found, now, has_grown
@@ -134,7 +133,7 @@ def load(database: Database, recording: int) -> Recording:
     with database.reading() as connection:
         row = connection.execute("SELECT file, encoding, rate FROM recordings WHERE id = ?", (recording,))
         file, encoding, rate = row.fetchone() or ("", "none", 8000)
-    return sound.unpack(file, encoding, rate, pieces)
+    return sound.unpack(file, encoding, rate, pieces, str(database.path))
 
 
 def _insert_evidence(connection: sqlite3.Connection, fingerprint: str, evidence: Mapping[int, Evidence]) -> None:
@@ -144,8 +143,3 @@ def _insert_evidence(connection: sqlite3.Connection, fingerprint: str, evidence:
             "INSERT OR REPLACE INTO evidence SELECT id, ?, ?, ?, ?, ? FROM recordings WHERE id = ?",
             (fingerprint, each.speech_seconds, each.band, width, each.values.astype("<f4").tobytes(), recording),
         )
-
-
-def _to_array(data: bytes, width: int) -> np.ndarray:
-    values = np.frombuffer(data, "<f4")
-    return values.reshape(-1, width) if width else values

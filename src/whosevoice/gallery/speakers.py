@@ -1,5 +1,6 @@
 """The people in a gallery. Needs no audio library, so that listing them is quick."""
 
+import math
 import sqlite3
 import unicodedata
 from dataclasses import dataclass
@@ -70,7 +71,10 @@ def list_speakers(database: Database) -> list[Speaker]:
             "SELECT name, count(*), round(sum(speech_seconds), 2) FROM speakers"
             " JOIN recordings ON speaker = speakers.id GROUP BY name ORDER BY name"
         )
-        return [Speaker(*row) for row in rows]
+        found = [Speaker(*row) for row in rows]
+    if not all(isinstance(each.speaker, str) and abs(each.speech_seconds or 0) < math.inf for each in found):
+        raise database.refusal("it is damaged; export the people who are whole, by name")
+    return found
 
 
 def list_recordings(database: Database, name: str) -> list[EnrolledRecording]:

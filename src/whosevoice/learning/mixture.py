@@ -69,6 +69,19 @@ class Mixture:
         shares = (statistics.counts / (statistics.counts + relevance))[:, None]
         return replace(self, means=self.means + shares * (statistics.means - self.means))
 
+    def adapt(self, statistics: Statistics, relevance: float = RELEVANCE) -> "Mixture":
+        """The same for the variances too."""
+        shares = (statistics.counts / (statistics.counts + relevance))[:, None]
+        apart = shares * (1 - shares) * (statistics.means - self.means) ** 2
+        variances = shares * statistics.variances + (1 - shares) * self.variances + apart
+        return replace(self.adapt_means(statistics, relevance), variances=variances)
+
+    def whitened_statistics(self, frames: Floats) -> Floats:
+        """[n_components, 1 + n_dimensions]: a count, then the summed offsets from the mean, in its deviations."""
+        found = self.statistics(frames)
+        offsets = found.counts[:, None] * (found.means - self.means) / np.sqrt(self.variances)
+        return np.column_stack([found.counts, offsets]).astype(np.float32)
+
     @cached_property
     def _centre(self) -> Floats:
         """Frames are measured from here, or their squares would swamp 32 bits."""

@@ -228,7 +228,7 @@ def _to_blocks(frames: Iterator["av.AudioFrame"], rate: int, n_channels: int) ->
             if converter:
                 yield from arrays(converter.resample(None))
             layout = layout or frame.layout
-            converter = av.AudioResampler("flt", layout, rate, _BLOCK_SAMPLES)
+            converter = av.AudioResampler("flt", layout, rate, _BLOCK_SAMPLES, threads=1)
         if converter:
             yield from arrays(converter.resample(frame))
     if converter:

@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from whosevoice.media.recording import Bitstream, FrameKind, Layout, Recording, from_samples, regroup
+from whosevoice.media.transcripts import within
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Integers
 
 Span = tuple[float, float]
@@ -31,7 +32,13 @@ def excerpt(recording: Recording, spans: Sequence[Span]) -> Recording:
 
     bitstream = recording.bitstream and _cut_bitstream(recording.bitstream, spans)
     layout = recording.layout and _cut_layout(recording.layout, spans)
-    return replace(recording, read=read, bitstream=bitstream, layout=layout)
+    return replace(
+        recording,
+        read=read,
+        bitstream=bitstream,
+        layout=layout,
+        transcript=lambda: within(recording.transcript(), spans),
+    )
 
 
 def excerpts(recording: Recording, chosen: Sequence[Sequence[Span]]) -> Iterator[tuple[int, Recording]]:

@@ -1,7 +1,7 @@
 """One source of sound, as a plain value that loads on demand."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -63,12 +63,21 @@ class Layout:
     powers: Floats | None = None
 
 
+@dataclass(frozen=True)
+class Line:
+    """A line or cue of a transcript. `seconds` is the time of its middle, if the transcript has times."""
+
+    text: str
+    seconds: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
     """One channel of a file or one RTP stream.
 
     Each call of `read` starts again from the beginning and yields mono float32 blocks at `rate`,
-    scaled to -1..1. `bitstream` is there when the whole recording is G.729.
+    scaled to -1..1. `bitstream` is there when the whole recording is G.729. `transcript` reads what was said in
+    just this recording, and gives None where that is not known.
     """
 
     file: str
@@ -78,6 +87,7 @@ class Recording:
     stream: Stream | None = None
     bitstream: Bitstream | None = None
     layout: Layout | None = None
+    transcript: Callable[[], list[Line] | None] = field(default=lambda: None)
 
     def blocks(self, rate: int) -> Iterator[Floats]:
         """The samples at `rate`, in blocks of any length."""
@@ -102,7 +112,7 @@ def resample(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[
         return
     import av
 
-    resampler = av.AudioResampler("fltp", "mono", rate)
+    resampler = av.AudioResampler("fltp", "mono", rate, threads=1)  # by default each starts a pool of idle threads
     for block in blocks:
         if len(block):
             frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block, np.float32)[None], "fltp", "mono")
@@ -111,16 +121,16 @@ def resample(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[
     yield from (converted.to_ndarray()[0] for converted in resampler.resample(None))
 
 
-def regroup(blocks: Iterable[Floats], size: int) -> Iterator[Floats]:
-    """The same rows in blocks of exactly `size`, but for a shorter last one."""
+def regroup(blocks: Iterable[Floats], size: int, least_last: int = 0) -> Iterator[Floats]:
+    """The same rows in blocks of exactly `size`, but for the last. Fewer than `least_last` join the block before."""
     waiting: list[Floats] = []
     n_waiting = 0
     for block in blocks:
         waiting.append(block)
         n_waiting += len(block)
-        if n_waiting >= size:
+        if n_waiting >= size + least_last:
             joined = np.concatenate(waiting)
-            n_whole = n_waiting - n_waiting % size
+            n_whole = (n_waiting - least_last) // size * size
             yield from (joined[at : at + size] for at in range(0, n_whole, size))
             waiting, n_waiting = [joined[n_whole:]], n_waiting - n_whole
     if n_waiting:

@@ -10,7 +10,8 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TypeAlias
 
@@ -22,6 +23,7 @@ from whosevoice.media import g729, voip
 from whosevoice.media.audio import Audio, check_finite, check_shape, has_header, open_audio
 from whosevoice.media.channels import split_channels
 from whosevoice.media.recording import Recording
+from whosevoice.media.transcripts import transcript_beside
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | tuple[ArrayLike, int]
 """A path (`-` is standard input), the bytes of a file, or samples and their rate."""
@@ -33,7 +35,7 @@ _G729_READERS = {".g729": g729.read_raw, ".bit": g729.read_serial}
 _NOT_MEDIA = {
     *(".csv", ".tsv", ".txt", ".md", ".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".xlsx", ".log"),
     *(".rttm", ".textgrid", ".eaf", ".srt", ".vtt", ".lab", ".m3u", ".m3u8", ".cue"),
-    *(".png", ".jpg", ".jpeg", ".ini", ".db", ".npy", ".npz", ".zip"),
+    *(".svg", ".png", ".jpg", ".jpeg", ".ini", ".db", ".npy", ".npz", ".zip"),
 }
 
 
@@ -137,6 +139,14 @@ def load(
         file = content.file
         with file_errors(file):
             recordings = _decode(content, channel, payload_types)
+        first, *others = recordings
+        # A transcript holds the words of the whole file, so it cannot serve for one channel or stream of several.
+        if (
+            isinstance(source, str | os.PathLike)
+            and not others
+            and not (first.layout and first.layout.is_one_of_several)
+        ):
+            recordings = [replace(first, transcript=partial(transcript_beside, file))]
     if channel is not None and recordings[0].channel != channel:
         raise FileError(file, f"it has no channel {channel}")
     if ssrc is not None:

@@ -75,9 +75,11 @@ class Calibration:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         weights = np.array([[fields[condition][curve] for curve in _CURVES] for condition in CONDITIONS], float)
-        if weights.shape[2:] != (_N_TERMS,) or not np.isfinite(weights).all():
+        tail = Tail(float(fields["tail"]["centre"]), float(fields["tail"]["spread"]))
+        is_bounded = (np.abs([*weights.flat, tail.centre, tail.spread]) < 1e9).all()
+        if weights.shape[2:] != (_N_TERMS,) or not is_bounded or np.abs(weights[:, 1]).max() > 50:  # log_spread
             raise ValueError("the calibration holds impossible numbers")
-        return cls(weights, Tail(float(fields["tail"]["centre"]), float(fields["tail"]["spread"])))
+        return cls(weights, tail)
 
 
 def fit_calibration(scores: Floats, is_target: Mask, first: Quality, second: Quality) -> Calibration:

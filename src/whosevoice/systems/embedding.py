@@ -1,6 +1,6 @@
 """Systems that reduce speech to one vector with a network."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from whosevoice.types import (
 
 BACKEND_FILE = "backend.npz"
 
-_CHUNK_FRAMES = 1500
+_CHUNK_FRAMES = 1500  # networks slow down and gain nothing on longer input
 _MIN_LAST_CHUNK_FRAMES = 300
 _MIN_FRAMES = round(MIN_SPEECH_SECONDS * FRAMES_PER_SECOND)
 
@@ -42,7 +42,7 @@ class EmbeddingSystem:
 
     def extract_speech(self, blocks: Iterable[Floats]) -> Evidence:
         """The evidence in consecutive blocks of the front end's rows, all of them speech."""
-        return self.combine([self.embed(chunk) for chunk in _chunks(blocks)])
+        return self.combine([self.embed(chunk) for chunk in regroup(blocks, _CHUNK_FRAMES, _MIN_LAST_CHUNK_FRAMES)])
 
     def embed(self, speech: Floats) -> Evidence:
         """The evidence in one stretch of the front end's rows, all of them speech."""
@@ -73,16 +73,3 @@ class EmbeddingSystem:
 
     def files(self) -> dict[str, bytes]:
         return {**self.model_files, BACKEND_FILE: self.backend.to_bytes()}
-
-
-def _chunks(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Networks slow down and gain nothing on longer input. A short remainder joins the chunk before it."""
-    held = None
-    for chunk in regroup(blocks, _CHUNK_FRAMES):
-        if held is not None and len(chunk) < _MIN_LAST_CHUNK_FRAMES:
-            chunk = np.concatenate([held, chunk])
-        elif held is not None:
-            yield held
-        held = chunk
-    if held is not None:
-        yield held

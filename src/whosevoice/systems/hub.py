@@ -53,6 +53,9 @@ def fetch(model: HubFile) -> Path:
         cached = huggingface_hub.try_to_load_from_cache(model.repository, model.file, revision=model.revision)
         if isinstance(cached, str):
             return Path(cached)
+        # With no network, a download is retried for 23 s or more. This question is asked only once.
+        url = huggingface_hub.hf_hub_url(model.repository, model.file, revision=model.revision)
+        huggingface_hub.get_hf_file_metadata(url, timeout=10)
         path = huggingface_hub.hf_hub_download(model.repository, model.file, revision=model.revision)
     except Exception as error:  # the client passes on its HTTP library's errors, which have no common base
         remedy = f", or put it in $WHOSEVOICE_MODELS as {model.local_name}" if model.local_name else ""

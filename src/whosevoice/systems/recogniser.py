@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from whosevoice.errors import ModelError
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.calibration import Calibrated, Calibration, Quality
 from whosevoice.systems.protocol import System
@@ -36,7 +37,10 @@ class Recogniser:
         return self.system.extract(recording)
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Voiceprints:
-        return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled))
+        try:
+            return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled))
+        except ValueError as error:  # arrays whose shapes disagree
+            raise ModelError(f"{self.name}: its files do not fit each other or the voiceprints ({error})") from None
 
     def assess(self, voiceprints: Voiceprints, probes: Sequence[Evidence]) -> Calibrated:
         """[n_probes, n_speakers]. With no calibration these are raw scores, good only for ranking."""
@@ -49,6 +53,16 @@ class Recogniser:
         """The standardised score and the LLR against each speaker."""
         assessed = self.assess(voiceprints, [probe])
         return assessed.z[0], assessed.llrs[0]
+
+    def contributions(
+        self, voiceprints: Voiceprints, probe: Evidence, index: int, llr: float
+    ) -> dict[str, float] | None:
+        """For a fusion, each part's share of the LLR against one speaker. With `offset`, they add up to it."""
+        if not hasattr(self.system, "shares"):
+            return None
+        shares = self.system.shares(voiceprints.native, probe, index)
+        shares["offset"] = llr - sum(shares.values())
+        return {name: round(share, 3) + 0 for name, share in shares.items()}
 
     def llrs(self, voiceprints: Voiceprints, probes: Sequence[Evidence]) -> Floats:
         return self.assess(voiceprints, probes).llrs

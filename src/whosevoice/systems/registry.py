@@ -4,14 +4,18 @@ import importlib
 import json
 import logging
 import os
-from functools import cache
+from collections import ChainMap
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 
-from whosevoice.errors import FileError, ModelError, ModelUnavailable, file_errors
+from whosevoice.errors import Error, FileError, ModelError, ModelUnavailable, file_errors
 from whosevoice.features.inference import WEIGHTS
+from whosevoice.scoring.backend import Backend
 from whosevoice.scoring.calibration import Calibration
 from whosevoice.systems import hub
 from whosevoice.systems.catalogue import SYSTEMS
+from whosevoice.systems.normalised import with_cohort
 from whosevoice.systems.protocol import Files
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.text import replacing
@@ -19,7 +23,15 @@ from whosevoice.text import replacing
 FORMAT_VERSION = 1
 MANIFEST = "system.json"
 
+FUSION = "fusion"
+
 _FOREIGN_MODEL = "onnx"
+# These load without the files too, as they must before they are fitted, but would then give wrong ratios.
+_NEVER_LEFT_OUT = {
+    **dict.fromkeys(("campplus", "compact", "coded"), ("backend.npz",)),
+    _FOREIGN_MODEL: ("backend.npz", "model.onnx"),
+}
+_OTHER_KINDS = {_FOREIGN_MODEL: "campplus", FUSION: "mitll"}
 
 log = logging.getLogger("whosevoice")
 
@@ -36,15 +48,22 @@ def load(system: str | os.PathLike[str] | None = None) -> Recogniser:
     if name in SYSTEMS:
         return _shipped(name, os.environ.get("WHOSEVOICE_MODELS"))
     if name.startswith("hf:"):
-        return _from_model(hub.fetch(hub.parse_hub_name(name)), name)
-    if name.lower().endswith(".onnx"):
-        return _from_model(Path(name), name)
-    if os.path.isdir(name):  # noqa: PTH112 (never raises)
-        return _from_folder(Path(name), name)
+        return _from_path(hub.fetch(hub.parse_hub_name(name)), name)
+    if name.lower().endswith(".onnx") or os.path.isdir(name):  # noqa: PTH112 (never raises)
+        return _from_path(Path(name), name)
+    if names_a_fusion(name):
+        raise ModelError(
+            f"{name}: a fusion is fitted first; run `whosevoice calibrate --system {name} --data CSV|FOLDER -o NEW`"
+            " and use `--system NEW`"
+        )
     raise ModelError(
         f"{name}: no such system; give a folder written by `calibrate` or `train`, an .onnx file,"
         f" hf:OWNER/REPO/FILE, or one of {', '.join(SYSTEMS)}"
     )
+
+
+def names_a_fusion(name: str) -> bool:
+    return "+" in name and not os.path.exists(name)  # noqa: PTH110 (never raises)
 
 
 @cache
@@ -59,7 +78,21 @@ def _default(models_folder: str | None) -> Recogniser:
 @cache
 def _shipped(name: str, models_folder: str | None) -> Recogniser:
     """`models_folder` only keys the cache."""
-    return _from_folder(WEIGHTS / name, name)
+    folders = (_read_folder(WEIGHTS / each) for each in (name, *SYSTEMS[name].lenders))
+    return from_files(ChainMap(*folders), name)
+
+
+def _from_path(path: Path, name: str) -> Recogniser:
+    with file_errors(name):
+        found = (each.stat() for each in (sorted(filter(_is_kept, path.iterdir())) if path.is_dir() else [path]))
+        stamps = tuple((each.st_ino, each.st_size, each.st_ctime_ns) for each in found)
+    return _unchanged(path.resolve(), name, stamps, os.environ.get("WHOSEVOICE_MODELS"))
+
+
+@lru_cache(4)
+def _unchanged(path: Path, name: str, stamps: object, models_folder: str | None) -> Recogniser:
+    """A system stays loaded until its files change. The last two arguments only key the cache."""
+    return _from_folder(path, name) if path.is_dir() else _from_model(path, name)
 
 
 def _from_model(path: Path, name: str) -> Recogniser:
@@ -70,7 +103,9 @@ def _from_model(path: Path, name: str) -> Recogniser:
     system = pretrained.load({pretrained.MODEL_FILE: model}, name)
     if system.fingerprint != pretrained.CAMPPLUS_FINGERPRINT:
         return Recogniser(name, _FOREIGN_MODEL, system, None)
-    return from_files(_read_folder(WEIGHTS / "campplus") | {pretrained.MODEL_FILE: model}, name)
+    files = _read_folder(WEIGHTS / "campplus")
+    calibration = Calibration.from_json(json.loads(files[MANIFEST])["calibration"])
+    return Recogniser(name, "campplus", replace(system, backend=Backend.from_bytes(files["backend.npz"])), calibration)
 
 
 def _from_folder(folder: Path, name: str) -> Recogniser:
@@ -81,22 +116,27 @@ def _from_folder(folder: Path, name: str) -> Recogniser:
 
 def _read_folder(folder: Path) -> dict[str, bytes]:
     with file_errors(folder):
-        kept = (path for path in folder.iterdir() if path.suffix in (".json", ".npz", ".onnx"))
-        return {path.name: path.read_bytes() for path in kept}
+        return {path.name: path.read_bytes() for path in filter(_is_kept, folder.iterdir())}
+
+
+def _is_kept(path: Path) -> bool:
+    return path.suffix in (".json", ".npz", ".onnx")
 
 
 def from_files(files: Files, name: str) -> Recogniser:
-    from zipfile import BadZipFile
-
     try:
         manifest = json.loads(files[MANIFEST])
         if manifest["format"] > FORMAT_VERSION:
             raise ModelError(f"{name}: saved in format {manifest['format']} by a later release; upgrade whosevoice")
         kind = manifest["kind"]
-        module = SYSTEMS["campplus" if kind == _FOREIGN_MODEL else kind].module
-        system = importlib.import_module(f"whosevoice.systems.{module}").load(files, name)
-        calibration = manifest["calibration"] and Calibration.from_json(manifest["calibration"])
-    except (KeyError, TypeError, ValueError, EOFError, BadZipFile) as error:
+        if lost := [file for file in _NEVER_LEFT_OUT.get(kind, ()) if file not in files]:
+            raise ModelError(f"{name}: its file {lost[0]} is missing")
+        module = SYSTEMS[_OTHER_KINDS.get(kind, kind)].module
+        system = with_cohort(importlib.import_module(f"whosevoice.systems.{module}").load(files, name), files)
+        calibration = None if manifest["calibration"] is None else Calibration.from_json(manifest["calibration"])
+    except Error:
+        raise
+    except Exception as error:  # the readers of JSON, ZIP and NumPy's arrays fail in a dozen ways
         raise ModelError(f"{name}: its files are damaged or incomplete ({error!r})") from None
     return Recogniser(name, kind, system, calibration)
 

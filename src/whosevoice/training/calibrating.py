@@ -1,13 +1,15 @@
 """Fits a system's back end and calibration to labelled recordings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from whosevoice.scoring.calibration import Quality, fit_calibration
 from whosevoice.scoring.measures import Measures, measure
+from whosevoice.systems.catalogue import CLASSIFIERS, PHRASE_SYSTEMS
 from whosevoice.systems.protocol import System
 from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.training.versions import N_WHOLE_VERSIONS
@@ -15,7 +17,13 @@ from whosevoice.types import Evidence, Floats, Mask
 
 MIN_SPEAKERS = 4
 
-_MAX_ENROLLED, _MAX_PROBES, _MAX_NON_TARGETS = 1500, 3000, 400_000
+_MAX_ENROLLED, _MAX_NON_TARGETS = 1500, 400_000
+_FEWER_ENROLLED = {
+    **dict.fromkeys(("gmm-ubm", "pitch-gmm", "mitll"), 900),
+    "svm-gmm": 400,
+    **dict.fromkeys((*PHRASE_SYSTEMS, *CLASSIFIERS), 100),
+}
+"""A trial of these takes a pass over the frames."""
 
 
 @dataclass(frozen=True)
@@ -36,19 +44,23 @@ class Trials:
 
 
 def learn_back_end(system: System, examples: Sequence[Example]) -> System:
+    return system.learn(*labelled_evidence(examples))
+
+
+def labelled_evidence(examples: Sequence[Example]) -> tuple[list[Evidence], list[str]]:
     heard = [(each, example.speaker) for example in examples for each in example.versions if each.is_enough]
-    return system.learn([each for each, _ in heard], [speaker for _, speaker in heard])
+    return [each for each, _ in heard], [speaker for _, speaker in heard]
 
 
 def calibrate(recogniser: Recogniser, examples: Sequence[Example], *, adapt: bool) -> tuple[Recogniser, Measures]:
     """With `adapt`, the back end learns too, and each half of the speakers is scored by what the other taught."""
-    system, rng = recogniser.system, np.random.default_rng(0)
+    system, rng, kinds = recogniser.system, np.random.default_rng(0), [recogniser.kind]
     if adapt:
         halves = _halves(examples)
-        parts = [draw_trials(learn_back_end(system, other), half, rng) for half, other in (halves, halves[::-1])]
+        parts = [draw_trials(learn_back_end(system, b), a, rng, kinds) for a, b in (halves, halves[::-1])]
         trials, system = join_trials(parts), learn_back_end(system, examples)
     else:
-        trials = draw_trials(system, examples, rng)
+        trials = draw_trials(system, examples, rng, kinds)
     return fit_to_trials(replace(recogniser, system=system), trials)
 
 
@@ -71,23 +83,32 @@ def _halves(examples: Sequence[Example]) -> list[list[Example]]:
     return [[each for each in examples if (each.speaker in first) == wanted] for wanted in (True, False)]
 
 
-def draw_trials(system: System, examples: Sequence[Example], rng: np.random.Generator) -> Trials:
+def draw_trials(
+    system: System,
+    examples: Sequence[Example],
+    rng: np.random.Generator,
+    kinds: Sequence[str] = (),
+    score: Callable[[Any, Sequence[Evidence]], Floats] | None = None,
+) -> Trials:
     """Target trials across sessions, and non-target trials against the more similar half of the others.
 
-    A stranger who is mistaken for someone sounds like them; at the least, they share a gender.
+    A stranger who is mistaken for someone sounds like them; at the least, they share a gender. `score` may
+    stand in for the system's own, and give several scores for each trial along a last axis.
     """
     sides = _sides(examples)
     speakers, sessions = (
         np.unique(column, return_inverse=True)[1] for column in zip(*(key for key, _ in sides), strict=True)
     )
-    enrolled, probed = (rng.permutation(len(sides))[:limit] for limit in (_MAX_ENROLLED, _MAX_PROBES))
+    most = min((_FEWER_ENROLLED.get(kind, _MAX_ENROLLED) for kind in kinds), default=_MAX_ENROLLED)
+    enrolled, probed = (rng.permutation(len(sides))[:limit] for limit in (most, 2 * most))
     voices, probes = [sides[index][1] for index in enrolled], [system.combine(sides[index][1]) for index in probed]
-    scores = system.score(system.voiceprints(voices), probes)
+    scores = (score or system.score)(system.voiceprints(voices), probes)
+    overall = np.nansum(np.atleast_3d(scores), axis=2)
     rows, columns = speakers[probed, None], speakers[enrolled]
     targets = np.flatnonzero((rows == columns) & (sessions[probed, None] != sessions[enrolled]))
-    non_targets = rng.permutation(np.flatnonzero(_are_similar(scores, rows, columns)))[:_MAX_NON_TARGETS]
+    non_targets = rng.permutation(np.flatnonzero(_are_similar(overall, rows, columns)))[:_MAX_NON_TARGETS]
     chosen = np.concatenate([targets, non_targets])
-    row, column = np.unravel_index(chosen, scores.shape)
+    row, column = np.unravel_index(chosen, overall.shape)
     first, second = quality_of(voices)[column], quality_of([[each] for each in probes])[row]
     return Trials(scores[row, column], np.arange(len(chosen)) < len(targets), first, second)
 

@@ -1,6 +1,5 @@
 """NIST's Rich Transcription Time Marked files."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -8,6 +7,8 @@ from whosevoice.diarization import names
 from whosevoice.diarization.results import Diarization
 from whosevoice.diarization.tracks import prefix_of
 from whosevoice.errors import FileError
+
+MAX_SECONDS = 1e12
 
 _MAX_TITLE_LINES = 20
 _OTHER_TYPES = {
@@ -77,7 +78,7 @@ def _parse(cells: list[str]) -> Line | None:
     for _ in range(2):  # the confidence and the look-ahead
         if len(name) > 1 and (name[-1].upper() == _UNUSED or _is_number(name[-1])):
             name.pop()
-    if not (start >= 0 and duration >= 0 and math.isfinite(start + duration)):
+    if not (start >= 0 and duration >= 0 and start + duration < MAX_SECONDS):
         return None
     return Line("_".join(cells[:at]), cells[at], start, start + duration, " ".join(name))
 

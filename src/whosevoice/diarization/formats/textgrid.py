@@ -1,10 +1,10 @@
 """Praat's TextGrid, in its long and short text forms."""
 
-import math
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from whosevoice.diarization.formats.rttm import MAX_SECONDS
 from whosevoice.diarization.formats.tiers import tiers
 from whosevoice.diarization.results import Diarization
 from whosevoice.errors import FileError
@@ -71,7 +71,7 @@ def read(text: str, path: object) -> list[Tier]:
 
     def number() -> float:
         token = take(2)
-        if token.count(".") > 1 or not math.isfinite(value := float(token)):
+        if token.count(".") > 1 or abs(value := float(token)) >= MAX_SECONDS:
             raise FileError(path, f"the TextGrid holds an impossible number, {token[:50]}")
         return value
 

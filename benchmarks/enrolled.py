@@ -1,0 +1,92 @@
+"""The trials of `enrolled.txt` over three channels, for systems that share their hearing of each file."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from whosevoice.api import lists
+from whosevoice.media.recording import Line
+from whosevoice.media.sources import load
+from whosevoice.parallel import ordered_map
+from whosevoice.scoring.measures import measure
+from whosevoice.training import fusing
+from whosevoice.training.augment import RATE
+from whosevoice.training.corpus import over_telephone
+
+CHANNELS = {"wideband": (False, False), "mixed": (False, True), "G.729": (True, True)}
+"""Whether the enrolled side and the tested side went over the telephone."""
+
+
+class EnrolledTrials:
+    """`folder` is `evaluation`, or `calibration`, whose telephone copies are simulated.
+
+    Each file's text in `recordings.csv` serves as its transcript.
+    """
+
+    def __init__(self, folder, recognisers, jobs=None):
+        self.folder, self.jobs = folder, jobs
+        self.listener = fusing.unfitted(recognisers, "all", "fusion").system
+        self.texts = {row.path: row.text for row in lists.read_speakers(folder / "recordings.csv")}
+        self.models = {}
+        for row in lists.read_speakers(folder / "enroll.csv"):
+            self.models.setdefault(row.speaker, []).append(row.path)
+        trials = lists.read_trials(folder / "enrolled.txt")
+        self.probes, self.rows = np.unique([str(folder / each.second) for each in trials], return_inverse=True)
+        self.columns = np.array([list(self.models).index(each.first) for each in trials])
+        self.is_target = np.array([each.is_target for each in trials])
+        self.heard = cache(self._hear)
+
+    def _hear(self, over_the_telephone):
+        def hear(path):
+            if over_the_telephone and self.folder.name == "evaluation":
+                (recording,) = load(path.replace(".opus", ".g729"))
+            else:
+                (recording,) = load(path)
+                if over_the_telephone:
+                    recording = over_telephone(recording.samples(RATE), np.random.default_rng([0, order[path]]))
+            return self.listener.extract(replace(recording, transcript=lambda: [Line(self.texts[path])]))
+
+        order = {path: index for index, path in enumerate(self.texts)}
+        paths = sorted({*self.probes.tolist(), *(path for side in self.models.values() for path in side)})
+        return dict(zip(paths, map(self.listener.pieces, ordered_map(hear, paths, self.jobs)), strict=True))
+
+    def sides(self, system, channel):
+        """What this system makes of the enrolled speakers and of the probes."""
+
+        def own(pieces):
+            return system.join(pieces) if hasattr(system, "join") else pieces[system.fingerprint]
+
+        first, second = map(self.heard, CHANNELS[channel])
+        enrolled = [[own(first[path]) for path in side] for side in self.models.values()]
+        return [[each for each in side if each.is_enough] for side in enrolled], [
+            own(second[each]) for each in self.probes
+        ]
+
+    def in_order(self, matrix):
+        """From [n_probes, n_speakers] to the list's trials."""
+        return matrix[self.rows, self.columns]
+
+    def open_set(self, recogniser, channel):
+        """The LLRs; and in galleries of half the speakers, the shares of strangers named and of others rightly so."""
+        enrolled, probes = self.sides(recogniser.system, channel)
+        assessed, rng = recogniser.assess(recogniser.voiceprints(enrolled), probes), np.random.default_rng(0)
+        truth = np.full(len(probes), -1)
+        truth[self.rows[self.is_target]] = self.columns[self.is_target]
+        strangers, known = [], []
+        for _ in range(20):
+            chosen = rng.permutation(len(enrolled))[: len(enrolled) // 2 + 1]
+            for z, llrs, speaker in zip(assessed.z[:, chosen], assessed.llrs[:, chosen], truth, strict=True):
+                is_named = recogniser.calibration.tail.names(z, llrs, llrs.argmax(), 0.01)
+                if speaker in chosen:
+                    known.append(is_named and chosen[llrs.argmax()] == speaker)
+                else:
+                    strangers.append(is_named)
+        return self.in_order(assessed.llrs), np.mean(strangers), np.mean(known)
+
+    def scores(self, system, channel):
+        enrolled, probes = self.sides(system, channel)
+        return self.in_order(system.score(system.voiceprints(enrolled), probes))
+
+    def eer(self, scores):
+        return f"{measure(scores, self.is_target).eer:.1%}"

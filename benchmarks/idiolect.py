@@ -1,0 +1,77 @@
+"""`idiolect` on the ICSI meeting transcripts: python -m benchmarks.idiolect
+
+The speakers are dealt into five folds and the meetings into three parts. A fold is enrolled from one part and tested
+on another, with a background and a cohort from the other speakers in the third. Every part takes each role once.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import SHARED, print_table
+from whosevoice.features.words import written_utterances
+from whosevoice.scoring.measures import measure
+from whosevoice.systems.classical.scorers import normaliser_of
+from whosevoice.systems.classical.token_ears import WordEar
+from whosevoice.training.classical.spool import Spool
+from whosevoice.training.classical.trainer import PRESETS, fit_idiolect
+from whosevoice.types import Evidence
+
+N_FOLDS = 5
+MAX_ENROLLED_MEETINGS = 8
+
+
+def read_sides(data):
+    lines = (data / "transcripts" / "icsi.jsonl").read_text(encoding="utf-8").splitlines()
+    return [side | {"utterances": list(written_utterances(side["utterances"]))} for side in map(json.loads, lines)]
+
+
+def first_words(utterances, n_words):
+    return utterances[: np.searchsorted(np.cumsum(list(map(len, utterances))), n_words or np.inf) + 1]
+
+
+def trials(sides, order=2, n_meetings=MAX_ENROLLED_MEETINGS, n_words=None):
+    """Scores and labels."""
+    ear = WordEar(order)
+    speakers, meetings = (
+        np.unique([side[key] for side in sides], return_inverse=True)[1] for key in ("speaker", "session")
+    )
+    whole = [Evidence(ear.tally(side["utterances"]), 60, "narrowband") for side in sides]
+    cut = [Evidence(ear.tally(first_words(side["utterances"], n_words)), 60, "narrowband") for side in sides]
+    scores, labels = [], []
+    for fold in range(N_FOLDS):
+        is_tested = speakers % N_FOLDS == fold
+        for turn in range(3):
+            part = (meetings + turn) % 3
+            known = np.flatnonzero(~is_tested & (part == 0))
+            model = fit_idiolect(ear, Spool(whole[at].values for at in known), speakers[known])
+            scorer = normaliser_of(model, PRESETS["best"].norm)
+            names, probes = np.unique(speakers[is_tested & (part == 1)]), np.flatnonzero(is_tested & (part == 2))
+            own = (np.flatnonzero((speakers == name) & (part == 1))[:n_meetings] for name in names)
+            voiceprints = scorer.voiceprints([[whole[at] for at in each] for each in own])
+            scores.append(scorer.score(voiceprints, [cut[at] for at in probes]).ravel())
+            labels.append((speakers[probes, None] == names).ravel())
+    return np.concatenate(scores), np.concatenate(labels)
+
+
+def report(data):
+    sides, rows = read_sides(data), []
+    for label, settings in {
+        "Bigrams; up to 8 meetings enrolled, one tested": {},
+        "Single words": {"order": 1},
+        "Trigrams": {"order": 3},
+        "Bigrams; one meeting enrolled": {"n_meetings": 1},
+        "Bigrams; 300 words tested": {"n_words": 300},
+        "Bigrams; 30 words tested": {"n_words": 30},
+    }.items():
+        scores, is_target = trials(sides, **settings)
+        rows.append((label, f"{measure(scores, is_target).eer:.1%}", is_target.sum(), (~is_target).sum()))
+    print_table(("`idiolect` on ICSI", "EER", "Targets", "Non-targets"), rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=SHARED / "data")
+    report(parser.parse_args().data)

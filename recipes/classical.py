@@ -1,0 +1,96 @@
+"""Rebuilds the shipped weights of the Lincoln Laboratory systems, their successors and `svm-gmm`, in place.
+
+    python -m recipes.classical DATA
+
+DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. It needs the extra `phones`, and takes
+about half an hour of one core.
+"""
+
+import argparse
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from whosevoice.api import examples, lists
+from whosevoice.cli.output import progress_bar
+from whosevoice.features import cepstral, sphinx
+from whosevoice.features.inference import WEIGHTS
+from whosevoice.media.sources import load
+from whosevoice.systems import registry
+from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS, SYSTEMS
+from whosevoice.systems.classical import storage
+from whosevoice.systems.classical.front import PAPER_MAP_FILE
+from whosevoice.training import fusing
+from whosevoice.training.augment import RATE
+from whosevoice.training.classical import spectral
+from whosevoice.training.classical.background import Background
+from whosevoice.training.classical.trainer import MITLL_PARTS, PRESETS, Trainer
+
+
+def background_rows(data):
+    """Readers of whole sentences first, since the first 300 speakers become the cohort; then the others in turn.
+
+    Speech Commands has most of the speakers but only isolated words, so a quarter of them will do.
+    """
+    corpora = {}
+    for row in lists.read_speakers(data / "background" / "recordings.csv"):
+        corpora.setdefault(Path(row.path).parent.name, {}).setdefault(row.speaker, []).append(row)
+    speakers = {name: list(each.values()) for name, each in corpora.items()}
+    readers, speakers["speech-commands"] = speakers.pop("librispeech"), speakers["speech-commands"][::4]
+    return list(chain(*readers, *filter(None, chain(*zip_longest(*speakers.values())))))
+
+
+def background(data, jobs, progress, rows=None):
+    noises = [load(path)[0].samples(RATE) for path in sorted((data / "noise").glob("*.opus"))]
+    return Background([examples.as_item(row) for row in rows or background_rows(data)], noises, jobs, progress)
+
+
+def ship(recogniser):
+    folder = WEIGHTS / recogniser.kind
+    registry.save(recogniser, folder)
+    for lender in SYSTEMS[recogniser.kind].lenders:
+        for lent in (WEIGHTS / lender).glob("*.npz"):
+            if (own := folder / lent.name).exists() and own.read_bytes() == lent.read_bytes():
+                own.unlink()
+    for copy in folder.glob("[0-9].*"):  # the shipped fusion takes its parts by name
+        copy.unlink()
+
+
+def ship_feature_map(speech):
+    def summarise(passage, _):
+        return cepstral.cepstral_rows(passage, cepstral.PAPER)[passage.speech]
+
+    mapping = spectral.fit_feature_map(speech.hear(summarise, ["narrowband"], only_strangers=True)["narrowband"])
+    PAPER_MAP_FILE.write_bytes(storage.to_bytes(dict(storage.flatten(mapping, "map"))))
+
+
+def calibrate_and_ship(everything, heard):
+    calibrated = {}
+    for part, measures in fusing.calibrate_parts(everything.system, heard):
+        print(part.name, measures, flush=True)
+        ship(calibrated.setdefault(part.name, part))
+    mitll = fusing.unfitted([calibrated[name] for name in MITLL_PARTS], "mitll", "mitll")
+    mitll, measures = fusing.calibrate(
+        mitll, [fusing.narrowed(each, everything.system, mitll.system) for each in heard]
+    )
+    print("mitll", measures)
+    ship(mitll)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    if not sphinx.is_installed():
+        parser.error(f"this needs pocketsphinx; {sphinx.INSTALL}")
+    with progress_bar() as progress:
+        speech = background(arguments.data, arguments.jobs, progress)
+        ship_feature_map(speech)
+        trainer = Trainer(speech, PRESETS["best"])
+        everything = fusing.unfitted([trainer.train(name) for name in CLASSICAL_SYSTEMS], "all", registry.FUSION)
+        rows = lists.read_speakers(arguments.data / "calibration" / "recordings.csv")
+        calibrate_and_ship(everything, examples.hear_examples(everything, rows, arguments.jobs, progress))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""Work on a recording's evidence, done once however many trials it is in."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from whosevoice.types import Evidence
+
+R = TypeVar("R")
+
+_AT_ONCE = 256
+
+
+class Memo(Generic[R]):
+    """A result lives as long as its evidence. `compute` takes a batch, and its results must not hold the evidence."""
+
+    def __init__(self, compute: Callable[[Sequence[Evidence]], Iterable[R]]) -> None:
+        self._compute = compute
+        self._known: WeakKeyDictionary[Evidence, R] = WeakKeyDictionary()
+
+    def __call__(self, evidence: Sequence[Evidence]) -> list[R]:
+        new = [each for each in evidence if each not in self._known]
+        for at in range(0, len(new), _AT_ONCE):
+            batch = new[at : at + _AT_ONCE]
+            self._known.update(zip(batch, self._compute(batch), strict=True))
+        return [self._known[each] for each in evidence]

@@ -1,0 +1,43 @@
+"""`ivector`: a recording's total factors (Dehak et al. 2011) at unit length, compared by PLDA."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whosevoice.learning.factors import Subspace
+from whosevoice.learning.plda import Plda
+from whosevoice.scoring.backend import unit_length
+from whosevoice.systems.classical.ears import StatisticsEar
+from whosevoice.systems.classical.model import AmongStrangers, Enrolled, Strangers
+from whosevoice.systems.classical.storage import Coarse
+from whosevoice.types import Floats
+
+_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Ivector(AmongStrangers):
+    """Training leaves the factors white, so only `centre` is taken out before their length is."""
+
+    ear: StatisticsEar
+    loadings: Coarse
+    centre: Floats
+    plda: Plda
+    strangers: Strangers
+
+    def enrol(self, enrolled: Enrolled) -> Floats:
+        """One vector from all of a speaker's speech, since recordings of one day are not independent."""
+        batches = (enrolled[at : at + _AT_ONCE] for at in range(0, len(enrolled), _AT_ONCE))
+        return np.concatenate([self.prepare([self.ear.merge(each) for each in batch]) for batch in batches])
+
+    def prepare(self, probes: Sequence[Floats]) -> Floats:
+        return self.plda.project(unit_length(self._subspace.factors(np.array(probes)) - self.centre))
+
+    def compare(self, voiceprints: Floats, prepared: Sequence[Floats]) -> Floats:
+        return self.plda.llrs(voiceprints, np.ones(len(voiceprints), np.float32), np.array(prepared))
+
+    @cached_property
+    def _subspace(self) -> Subspace:
+        return Subspace(self.loadings)

@@ -1,0 +1,30 @@
+"""One band's model as a scorer of evidence, plain or normalised by its own cohort."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from whosevoice.scoring.memo import Memo
+from whosevoice.scoring.normalisation import Normaliser
+from whosevoice.systems.classical.model import Model, ModelWithCohort
+from whosevoice.types import NOTHING_HEARD, Evidence, Floats
+
+
+class View:
+    """It prepares each probe once."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._prepared = Memo(lambda probes: model.prepare([each.values for each in probes]))
+
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Any:
+        return self._model.enrol([[each.values for each in speaker] for speaker in enrolled])
+
+    def score(self, voiceprints: Any, probes: Sequence[Evidence]) -> Floats:
+        return self._model.compare(voiceprints, self._prepared(probes))
+
+
+def normaliser_of(model: ModelWithCohort, method: str) -> Normaliser:
+    arrays, speakers = model.cohort()
+    cohort = [replace(NOTHING_HEARD, values=each) for each in arrays], speakers
+    return Normaliser(View(model), method, cohort, cohort)

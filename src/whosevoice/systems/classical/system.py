@@ -1,0 +1,198 @@
+"""One model for each band, behind the protocol of every system.
+
+Wideband speech is heard twice: over its full band, and over the telephone's. A trial uses the full band only if
+both of its sides have it.
+"""
+
+import hashlib
+import importlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
+from typing import Any, Self, cast
+
+import numpy as np
+
+from whosevoice.features import sphinx
+from whosevoice.features.passages import Passage, spoken_passages
+from whosevoice.features.words import written_utterances
+from whosevoice.media.recording import Recording
+from whosevoice.scoring.memo import Memo
+from whosevoice.scoring.normalisation import Scorer
+from whosevoice.systems.classical import storage
+from whosevoice.systems.classical.model import Model, ModelWithCohort
+from whosevoice.systems.classical.scorers import View, normaliser_of
+from whosevoice.systems.classical.token_ears import PhoneEar, WordEar
+from whosevoice.systems.packing import pack, unpack
+from whosevoice.systems.protocol import Files
+from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
+
+SETTINGS_FILE = "model.json"
+
+_MODELS = {
+    "gmm-ubm": "gmm_ubm.GmmUbm",
+    "glds-svm": "svms.GldsSvm",
+    "supervector-svm": "svms.SupervectorSvm",
+    "jfa": "jfa.Jfa",
+    "ivector": "ivector.Ivector",
+    "prosody-ngram": "ngram_models.ProsodyNgram",
+    "phone-ngram": "ngram_models.PhoneNgram",
+    "phone-svm": "ngram_models.PhoneSvm",
+    "idiolect": "ngram_models.Idiolect",
+    "svm-gmm": "svm_gmm.SvmGmm",
+}
+
+
+class _Speakers:
+    """Voiceprints in one view are built when a probe first needs them."""
+
+    def __init__(self, system: "Classical", enrolled: Sequence[Sequence[Evidence]]) -> None:
+        self._system, self._enrolled = system, enrolled
+        self.is_wide = np.array([main_band(each) == "wideband" for each in enrolled]) & ("wideband" in system.bands)
+        self._built: dict[tuple[Band, bool], Any] = {}
+
+    def voiceprints(self, band: Band, of_wide: bool) -> Any:
+        if (band, of_wide) not in self._built:
+            chosen = (self._system.views(self._enrolled[at]) for at in np.flatnonzero(self.is_wide == of_wide).tolist())
+            sides = [[views[band] for views in speaker if band in views] for speaker in chosen]
+            self._built[band, of_wide] = self._system.scorer(band).voiceprints(sides)
+        return self._built[band, of_wide]
+
+
+@dataclass(frozen=True, eq=False)
+class Classical:
+    """`stored` holds the arrays, which are unpacked only when a band is first used. `norm` is one of the methods of
+    `scoring.normalisation`, on the model's own cohort."""
+
+    kind: str
+    bands: tuple[Band, ...]
+    norm: str | None
+    stored: Files
+
+    @classmethod
+    def of(cls, kind: str, models: Mapping[Band, Any], norm: str | None) -> Self:
+        stored = {}
+        for field in fields(_model_class(kind)):
+            parts = (storage.flatten_field(model, field.name, band) for band, model in models.items())
+            stored[f"{field.name}.npz"] = storage.to_bytes({name: array for part in parts for name, array in part})
+        return cls(kind, tuple(sorted(models)), norm, stored)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        kind = type(self.ears["narrowband"])
+        digest = hashlib.sha256(f"{kind.__name__} {kind is PhoneEar and sphinx.is_installed()}".encode())
+        for name, array in sorted(storage.from_bytes(self.stored["ear.npz"]).items()):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def ears(self) -> dict[Band, Any]:
+        return {band: self._field("ear", band) for band in self.bands}
+
+    def extract(self, recording: Recording) -> Evidence:
+        return extract_together([self], recording)[0]
+
+    def hear(self, passage: Passage, has_words: bool = False) -> Evidence:
+        """With `has_words`, they come from a transcript, and the passage only tells how much speech there is."""
+        bands = [band for band in self.bands if band in ("narrowband", passage.band)]
+        ears = (self.ears[band] for band in bands)
+        arrays = [ear.tally([]) if has_words else ear.summarise(passage) for ear in ears]
+        views = [Evidence(each, passage.speech_seconds, band) for each, band in zip(arrays, bands, strict=True)]
+        return Evidence(pack(views), passage.speech_seconds, passage.band)
+
+    def with_words(self, evidence: Evidence, lines: Iterable[str]) -> Evidence:
+        tallied = self.ears["narrowband"].tally(written_utterances(lines))
+        return replace(evidence, values=pack([Evidence(tallied, evidence.speech_seconds, "narrowband")]))
+
+    def combine(self, parts: Sequence[Evidence]) -> Evidence:
+        if len(heard := [each for each in parts if len(each.values)]) < 2:
+            return heard[0] if heard else NOTHING_HEARD
+        by_band: dict[Band, list[Evidence]] = {}
+        for view in (view for each in heard for view in unpack(each.values)):
+            by_band.setdefault(view.band, []).append(view)
+        merged = [
+            Evidence(self.ears[band].merge([each.values for each in views]), _seconds(views), band)
+            for band, views in by_band.items()
+        ]
+        # Where wideband speech holds the most time, some of the views are wideband.
+        return Evidence(pack(merged), _seconds(heard), main_band(heard))
+
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
+        return _Speakers(self, enrolled)
+
+    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+        scores, views = np.zeros((len(probes), len(voiceprints.is_wide)), np.float32), self.views(probes)
+        are_wide = np.array([each.band == "wideband" for each in probes])
+        for of_wide in set(voiceprints.is_wide.tolist()):
+            columns, is_full = np.flatnonzero(voiceprints.is_wide == of_wide), are_wide & of_wide
+            for uses_full in set(is_full.tolist()):
+                band: Band = "wideband" if uses_full else "narrowband"
+                rows = np.flatnonzero(is_full == uses_full)
+                own, heard = voiceprints.voiceprints(band, of_wide), [views[at][band] for at in rows]
+                scores[np.ix_(rows, columns)] = self.scorer(band).score(own, heard)
+        return scores
+
+    def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
+        """Nothing: what these systems know of strangers is refitted by `train`."""
+        return self
+
+    def files(self) -> dict[str, bytes]:
+        settings = {"model": self.kind, "bands": self.bands, "norm": self.norm}
+        return {**self.stored, SETTINGS_FILE: json.dumps(settings).encode() + b"\n"}
+
+    @cached_property
+    def views(self) -> Memo[dict[Band, Evidence]]:
+        return Memo(lambda batch: ({view.band: view for view in unpack(each.values)} for each in batch))
+
+    def model(self, band: Band) -> Model:
+        kind = _model_class(self.kind)
+        return kind(**{field.name: self._field(field.name, band) for field in fields(kind)})
+
+    def scorer(self, band: Band) -> Scorer:
+        if band not in self._scorers:
+            model = self.model(band)
+            self._scorers[band] = normaliser_of(cast(ModelWithCohort, model), self.norm) if self.norm else View(model)
+        return self._scorers[band]
+
+    @cached_property
+    def _scorers(self) -> dict[Band, Scorer]:
+        return {}
+
+    def _field(self, name: str, band: Band) -> Any:
+        return storage.rebuild_field(
+            _model_class(self.kind), name, band, storage.from_bytes(self.stored[f"{name}.npz"])
+        )
+
+
+def extract_together(systems: Sequence[Classical], recording: Recording) -> list[Evidence]:
+    """Reads a recording once, and computes each feature once, for all the systems."""
+    read_words = [isinstance(each.ears["narrowband"], WordEar) for each in systems]
+    lines = recording.transcript() if any(read_words) else None
+    have_words = [each and lines is not None for each in read_words]
+
+    def add(evidence: list[Evidence], passage: Passage) -> list[Evidence]:
+        pairs = zip(systems, evidence, have_words, strict=True)
+        return [system.combine([so_far, system.hear(passage, has_words)]) for system, so_far, has_words in pairs]
+
+    heard = reduce(add, spoken_passages(recording), [NOTHING_HEARD] * len(systems))
+    return [
+        system.with_words(each, (line.text for line in lines or ())) if has_words and len(each.values) else each
+        for system, each, has_words in zip(systems, heard, have_words, strict=True)
+    ]
+
+
+def load(files: Files, name: str) -> Classical:
+    settings = json.loads(files[SETTINGS_FILE])
+    names = (f"{field.name}.npz" for field in fields(_model_class(settings["model"])))
+    stored = {each: storage.checked(files[each]) for each in names}
+    return Classical(settings["model"], tuple(settings["bands"]), settings["norm"], stored)
+
+
+def _model_class(kind: str) -> Any:
+    module, name = _MODELS[kind].split(".")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+
+def _seconds(parts: Sequence[Evidence]) -> float:
+    return round(sum(each.speech_seconds for each in parts), 2)

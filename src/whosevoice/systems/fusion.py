@@ -1,0 +1,133 @@
+"""`mitll`, and any other fusion: a perceptron on the likelihood ratios of calibrated systems."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from whosevoice.media.recording import Recording
+from whosevoice.scoring.memo import Memo
+from whosevoice.scoring.perceptron import Perceptron
+from whosevoice.systems import registry
+from whosevoice.systems.classical.system import Classical, extract_together
+from whosevoice.systems.packing import pack, unpack
+from whosevoice.systems.protocol import Files, System
+from whosevoice.systems.recogniser import Recogniser, Voiceprints
+from whosevoice.types import NOTHING_HEARD, Evidence, Floats, Integers
+
+PARTS_FILE = "parts.json"
+WEIGHTS_FILE = "perceptron.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class _Speakers:
+    """For each part, the speakers that it has heard, and their voiceprints."""
+
+    n_speakers: int
+    parts: Sequence[tuple[Integers, Voiceprints | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """Evidence is packed from that of the parts, once for those that share a fingerprint."""
+
+    parts: tuple[Recogniser, ...]
+    perceptron: Perceptron
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(" ".join(self._listeners).encode()).hexdigest()[:16]
+
+    def extract(self, recording: Recording) -> Evidence:
+        # Recognising words would take several times as long as all the rest, and adds nothing to them.
+        deaf = {
+            each.system.fingerprint for each in self.parts if each.kind == "idiolect" and not recording.transcript()
+        }
+        listeners = {key: each for key, each in self._listeners.items() if key not in deaf}
+        together = {key: each for key, each in listeners.items() if isinstance(each, Classical)}
+        heard = dict(
+            zip(together, extract_together(list(together.values()), recording), strict=True) if together else ()
+        )
+        heard |= {key: each.extract(recording) for key, each in listeners.items() if key not in heard}
+        return self.join(heard)
+
+    def combine(self, parts: Sequence[Evidence]) -> Evidence:
+        heard = [self.pieces(each) for each in parts]
+        return self.join(
+            {key: system.combine([each[key] for each in heard]) for key, system in self._listeners.items()}
+        )
+
+    def join(self, pieces: Mapping[str, Evidence]) -> Evidence:
+        """From evidence by fingerprint. Its speech and its band are those of the first part that hears enough."""
+        own = [pieces.get(key, NOTHING_HEARD) for key in self._listeners]
+        if not any(len(each.values) for each in own):
+            return NOTHING_HEARD
+        return replace(next((each for each in own if each.is_enough), own[0]), values=pack(own))
+
+    def pieces(self, evidence: Evidence) -> dict[str, Evidence]:
+        """The inverse of `join`."""
+        own = unpack(evidence.values) if len(evidence.values) else [NOTHING_HEARD] * len(self._listeners)
+        return dict(zip(self._listeners, own, strict=True))
+
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
+        speakers, parts = [self.by_part(each) for each in enrolled], []
+        for index, part in enumerate(self.parts):
+            sides = [[each[index] for each in speaker if each[index].is_enough] for speaker in speakers]
+            heard = np.flatnonzero(list(map(len, sides)))
+            parts.append((heard, part.voiceprints([sides[at] for at in heard]) if len(heard) else None))
+        return _Speakers(len(enrolled), parts)
+
+    def part_llrs(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+        """[n_probes, n_speakers, n_parts], and NaN where a part has nothing to go by."""
+        llrs = np.full((len(probes), voiceprints.n_speakers, len(self.parts)), np.nan, np.float32)
+        columns = zip(self.parts, voiceprints.parts, zip(*self.by_part(probes), strict=True), strict=True)
+        for index, (part, (speakers, own), heard) in enumerate(columns):
+            if own and len(rows := np.flatnonzero([each.is_enough for each in heard])):
+                llrs[rows[:, None], speakers, index] = part.llrs(own, [heard[at] for at in rows])
+        return llrs
+
+    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+        return self.perceptron.shares(self.part_llrs(voiceprints, probes)).sum(axis=2)
+
+    def shares(self, voiceprints: _Speakers, probe: Evidence, index: int) -> dict[str, float]:
+        """What each part adds to the score against one speaker."""
+        shares = self.perceptron.shares(self.part_llrs(voiceprints, [probe])[:, index])[0]
+        return {part.name: share for part, share in zip(self.parts, shares.tolist(), strict=False)}
+
+    def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
+        """Nothing: the perceptron learns from trials, in `training.fusing`."""
+        return self
+
+    def files(self) -> dict[str, bytes]:
+        """With copies of the parts, whose shipped weights may change."""
+        copies = enumerate(map(registry.to_files, self.parts))
+        files = {f"{index}.{name}": data for index, part in copies for name, data in part.items()}
+        content = io.BytesIO()
+        np.savez(content, weights=self.perceptron.weights)
+        names = json.dumps([each.name for each in self.parts]).encode() + b"\n"
+        return files | {WEIGHTS_FILE: content.getvalue(), PARTS_FILE: names}
+
+    @cached_property
+    def by_part(self) -> Memo[list[Evidence]]:
+        keys = [part.system.fingerprint for part in self.parts]
+        return Memo(lambda batch: ([pieces[key] for key in keys] for pieces in map(self.pieces, batch)))
+
+    @cached_property
+    def _listeners(self) -> dict[str, System]:
+        return {part.system.fingerprint: part.system for part in self.parts}
+
+
+def load(files: Files, name: str) -> Fusion:
+    """Only the shipped `mitll` has no copies, and takes its parts by name."""
+    parts = []
+    for index, part in enumerate(json.loads(files[PARTS_FILE])):
+        own = {file.partition(".")[2]: data for file, data in files.items() if file.startswith(f"{index}.")}
+        parts.append(
+            replace(registry.from_files(own, name), name=part) if name != "mitll" or own else registry.load(part)
+        )
+    return Fusion(tuple(parts), Perceptron(np.load(io.BytesIO(files[WEIGHTS_FILE]))["weights"]))

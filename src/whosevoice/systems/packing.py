@@ -1,0 +1,28 @@
+"""Several pieces of evidence as one column of numbers, which is what a gallery or a file keeps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from whosevoice.types import Evidence, Floats
+
+_N_FIELDS = 4
+
+
+def pack(parts: Sequence[Evidence]) -> Floats:
+    """Their number; then each one's rows, columns (0 for a vector), seconds and band; then all the values."""
+    shapes = ((*each.values.shape, 0)[:2] for each in parts)
+    header = [(*shape, each.speech_seconds, each.band == "wideband") for shape, each in zip(shapes, parts, strict=True)]
+    pieces = [np.array([len(parts)]), np.ravel(header), *(each.values.ravel() for each in parts)]
+    return np.concatenate(pieces, dtype=np.float32)[:, None]
+
+
+def unpack(values: Floats) -> list[Evidence]:
+    column = values[:, 0]
+    at, parts = 1 + _N_FIELDS * int(column[0]), []
+    for n_rows, width, seconds, is_wide in column[1:at].reshape(-1, _N_FIELDS).tolist():
+        own = column[at : at + int(n_rows * max(width, 1))]
+        shaped = own.reshape(-1, int(width)) if width else own
+        parts.append(Evidence(shaped, round(seconds, 2), "wideband" if is_wide else "narrowband"))
+        at += len(own)
+    return parts

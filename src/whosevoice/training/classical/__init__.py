@@ -1,0 +1,1 @@
+"""Fits the classical systems to background speech of any size. No PyTorch is needed."""

@@ -1,0 +1,118 @@
+"""Background recordings, heard in other rooms and over telephones, one at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from whosevoice.errors import Error
+from whosevoice.features.passages import Passage, spoken_passages
+from whosevoice.media.recording import Line, Recording, from_samples
+from whosevoice.parallel import ordered_map
+from whosevoice.progress import Progress, counted, ignore_progress
+from whosevoice.systems.normalised import in_rounds
+from whosevoice.training import augment
+from whosevoice.training.classical.spool import Spool
+from whosevoice.training.corpus import over_telephone
+from whosevoice.types import Band, Floats, Integers
+
+N_STRANGERS = 300
+MIN_SPEAKERS = 3
+
+AS_IT_IS, ANOTHER_ROOM, TELEPHONE = range(3)
+
+_LEAST_SECONDS = 1.0
+_LEAST_STRANGERS = 100
+_LEAST_WIDE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Item:
+    """`samples` reads one recording at 16 kHz."""
+
+    speaker: str
+    samples: Callable[[], Floats]
+    transcript: Callable[[], list[Line] | None] = lambda: None
+
+
+@dataclass(frozen=True, eq=False)
+class Heard:
+    """An array for each passage, with its speaker (from 0) and the channel it was heard through."""
+
+    arrays: Spool
+    speakers: Integers
+    channels: Integers
+
+    def strangers(self) -> Integers:
+        """The cohort: a passage of each speaker, in their order. Where there is one, half are over the telephone."""
+        wanted = np.where((self.speakers % 2 == 1) & (TELEPHONE in self.channels), TELEPHONE, AS_IT_IS)
+        own = np.flatnonzero(self.channels == wanted)
+        return own[in_rounds(self.speakers[own])[: n_strangers(self.speakers.max() + 1)]]
+
+
+@dataclass(frozen=True)
+class Background:
+    """The speakers that come first become the cohort."""
+
+    items: Sequence[Item]
+    noises: Sequence[Floats] = ()
+    jobs: int | None = None
+    progress: Progress = field(default=ignore_progress)
+
+    def hear(
+        self, summarise: Callable[[Passage, Band], np.ndarray], bands: Sequence[Band], only_strangers: bool = False
+    ) -> dict[Band, Heard]:
+        """The telephone band has every passage. The full band is left out if few have it."""
+        speakers = self.speakers()
+        indices = np.arange(len(self.items))
+        if only_strangers:
+            indices = np.sort(in_rounds(speakers)[: n_strangers(speakers.max() + 1)])
+        channels = (AS_IT_IS, TELEPHONE) if only_strangers else (AS_IT_IS, ANOTHER_ROOM, TELEPHONE)
+
+        def hear_one(index: int) -> list[tuple[Band, int, int, Floats]]:
+            return [
+                (band, speakers[index], channel, summarise(passage, band))
+                for channel, passage in self._passages(index, channels)
+                for band in bands
+                if band in ("narrowband", passage.band)
+            ]
+
+        spools = {band: Spool() for band in bands}
+        labels: dict[Band, list[tuple[int, int]]] = {band: [] for band in bands}
+        for results in counted(
+            ordered_map(hear_one, indices.tolist(), self.jobs), len(indices), "Preparing", self.progress
+        ):
+            for band, speaker, channel, array in results:
+                spools[band].append(array)
+                labels[band].append((speaker, channel))
+        counts = {band: len({speaker for speaker, _ in labels[band]}) for band in bands}
+        if counts["narrowband"] < MIN_SPEAKERS:
+            raise Error(f"training needs speech of {MIN_SPEAKERS} speakers or more, besides those kept to calibrate")
+        heard = {}
+        for band in bands:
+            if counts[band] >= max(MIN_SPEAKERS, _LEAST_WIDE_SHARE * counts["narrowband"]):
+                own, through = np.transpose(labels[band])
+                heard[band] = Heard(spools[band], np.unique(own, return_inverse=True)[1], through)
+        return heard
+
+    def speakers(self) -> Integers:
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(item.speaker, len(numbers)) for item in self.items])
+
+    def _passages(self, index: int, channels: Sequence[int]) -> Iterator[tuple[int, Passage]]:
+        if len(samples := self.items[index].samples()) < _LEAST_SECONDS * augment.RATE:
+            return
+        for channel in channels:
+            for passage in spoken_passages(self._through(channel, samples, np.random.default_rng([channel, index]))):
+                if passage.speech_seconds >= _LEAST_SECONDS:
+                    yield channel, passage
+
+    def _through(self, channel: int, samples: Floats, rng: np.random.Generator) -> Recording:
+        if channel == ANOTHER_ROOM:
+            samples = augment.another_session(augment.equalise(samples, rng), self.noises, rng)
+        return over_telephone(samples, rng) if channel == TELEPHONE else from_samples(samples, augment.RATE)
+
+
+def n_strangers(n_speakers: int) -> int:
+    """Where speakers are few, the cohort takes several recordings of each."""
+    return int(np.clip(n_speakers, _LEAST_STRANGERS, N_STRANGERS))

@@ -1,0 +1,140 @@
+"""One band's models of cepstra, and of pitch, from the frames of the background."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from whosevoice.features.cepstral import Settings
+from whosevoice.learning import mixture
+from whosevoice.learning.factors import fit_subspace, map_offsets, without
+from whosevoice.learning.mapping import FeatureMap, fit_map
+from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.plda import fit_plda
+from whosevoice.learning.polynomials import monomial_sums
+from whosevoice.scoring.backend import unit_length
+from whosevoice.systems.classical.ears import Cepstra, FramesEar, PitchAndEnergy, PolynomialEar, StatisticsEar
+from whosevoice.systems.classical.gmm_ubm import Adaptation, GmmUbm
+from whosevoice.systems.classical.ivector import Ivector
+from whosevoice.systems.classical.jfa import Jfa
+from whosevoice.systems.classical.model import Strangers
+from whosevoice.systems.classical.svms import GldsSvm, Nuisance, SupervectorSvm, expansions, supervectors
+from whosevoice.training.classical.background import Heard
+from whosevoice.training.classical.spool import Spool
+from whosevoice.types import Floats, Integers
+
+_FRAMES_TO_GROW_A_COMPONENT = 600
+_LEAST_FRAMES_OF_A_COMPONENT = 50
+_MAP_COMPONENTS = 128
+_SAMPLED_FRAMES = 100_000
+_NUISANCE_RANK, _CHANNEL_RANK, _VOICE_RANK, _TOTAL_RANK = 40, 40, 60, 160
+_MAX_NUISANCE_PASSAGES = 4000
+_FACTOR_ITERATIONS = 5
+_PLDA_SMOOTHING = 0.3
+
+
+def fit_feature_map(heard: Heard) -> FeatureMap:
+    """The channels are those that training simulates."""
+    samples = []
+    for channel in np.unique(heard.channels):
+        own = np.flatnonzero(heard.channels == channel)
+        step = len(heard.arrays.rows) // _SAMPLED_FRAMES + 1
+        samples.append(np.concatenate([heard.arrays[at][::step] for at in own]))
+    return fit_map(samples, _affordable(_MAP_COMPONENTS, sum(map(len, samples))))
+
+
+def fit_background(frames: Spool, n_components: int) -> Mixture:
+    """Grown on a sample that fits in memory, then refined on all the frames."""
+    sample = frames.sample(n_components * _FRAMES_TO_GROW_A_COMPONENT)
+    grown = mixture.fit(sample, _affordable(n_components, len(sample)), 4)
+    return mixture.refine(grown, frames.rows, 1, sample.var(axis=0) / 100 + 1e-10)
+
+
+def finished(heard: Heard, settings: Settings, maps_channels: bool) -> tuple[Cepstra, Heard]:
+    """From the plain cepstra of speech to a front end, and its frames."""
+    front = Cepstra(settings, fit_feature_map(heard) if maps_channels else None)
+    return front, replace(heard, arrays=Spool((front.finish(each, slice(None)) for each in heard.arrays), np.float16))
+
+
+class Mixtures:
+    """The models that stand on one background mixture, and share the work of fitting it."""
+
+    def __init__(self, front: Cepstra | PitchAndEnergy, heard: Heard, n_components: int) -> None:
+        self.heard = heard
+        self.ear = StatisticsEar(front, fit_background(heard.arrays, n_components))
+
+    def gmm_ubm(self, adaptation: Adaptation) -> GmmUbm:
+        return GmmUbm(FramesEar(self.ear.front, self.ear.background), adaptation, self._strangers)
+
+    def supervector_svm(self, rank: int = _NUISANCE_RANK) -> SupervectorSvm:
+        nuisance = _fit_nuisance(
+            lambda at: supervectors(self.ear.background, self._statistics.stack(at)), self.heard, rank
+        )
+        return SupervectorSvm(self.ear, nuisance, self._strangers)
+
+    def jfa(self) -> Jfa:
+        pooled, about_speakers = Spool(), Spool()
+        for own in _by_speaker(self.heard.speakers):
+            pooled.append(total := sum((self._statistics[at] for at in own[1:]), self._statistics[own[0]]))
+            for at in own:
+                about_speakers.append(without(self._statistics[at], map_offsets(total, 1)))
+        voices, channels = (
+            fit_subspace(spool.batches, _supported(rank, len(spool)), _FACTOR_ITERATIONS).loadings
+            for spool, rank in ((pooled, _VOICE_RANK), (about_speakers, _CHANNEL_RANK))
+        )
+        return Jfa(self.ear, voices, channels, self._strangers)
+
+    def ivector(self) -> Ivector:
+        rank = _supported(_TOTAL_RANK, len(self._statistics))
+        subspace = fit_subspace(self._statistics.batches, rank, _FACTOR_ITERATIONS)
+        factors = np.concatenate([subspace.factors(batch) for batch in self._statistics.batches()])
+        centre = factors.mean(axis=0)
+        plda = fit_plda(unit_length(factors - centre), self.heard.speakers, _PLDA_SMOOTHING)
+        return Ivector(self.ear, subspace.loadings, centre, plda, self._strangers)
+
+    @cached_property
+    def _statistics(self) -> Spool:
+        return Spool(map(self.ear.background.whitened_statistics, self.heard.arrays))
+
+    @cached_property
+    def _strangers(self) -> Strangers:
+        chosen = self.heard.strangers()
+        statistics = np.array([self.ear.background.whitened_statistics(self.heard.arrays[at]) for at in chosen])
+        return Strangers.of(statistics, self.heard.speakers[chosen])
+
+
+def fit_glds(front: Cepstra, heard: Heard, rank: int = _NUISANCE_RANK) -> GldsSvm:
+    sample = heard.arrays.sample(_SAMPLED_FRAMES)
+    scales = np.sqrt(monomial_sums(sample**2) / len(sample)) + np.float32(1e-6)
+
+    def vectors(indices: Integers) -> Floats:
+        return expansions(scales, np.array([monomial_sums(heard.arrays[at]) for at in indices]))
+
+    nuisance = _fit_nuisance(vectors, heard, rank)
+    return GldsSvm(PolynomialEar(front), scales, nuisance, nuisance.remove(vectors(heard.strangers())))
+
+
+def _fit_nuisance(vectors: Callable[[Integers], Floats], heard: Heard, rank: int) -> Nuisance:
+    from sklearn.utils.extmath import randomized_svd
+
+    deviations: list[Floats] = []
+    for own in _by_speaker(heard.speakers):
+        found = vectors(own[:30])
+        deviations.extend(found - found.mean(axis=0))
+        if len(deviations) >= _MAX_NUISANCE_PASSAGES:
+            break
+    directions = randomized_svd(np.array(deviations), _supported(max(rank, 1), len(deviations)), random_state=0)[2]
+    return Nuisance(vectors(heard.strangers()).mean(axis=0), directions[:rank])
+
+
+def _by_speaker(speakers: Integers) -> list[Integers]:
+    return np.split(np.argsort(speakers, kind="stable"), np.cumsum(np.bincount(speakers))[:-1])
+
+
+def _supported(rank: int, n_examples: int) -> int:
+    return max(min(rank, n_examples // 4), 1)
+
+
+def _affordable(n_components: int, n_frames: int) -> int:
+    return max(min(n_components, n_frames // _LEAST_FRAMES_OF_A_COMPONENT), 1)

@@ -1,0 +1,185 @@
+"""The recipe of each classical system. One `Trainer` shares features and mixtures among all that it fits."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from whosevoice.errors import Error
+from whosevoice.features import cepstral, prosody
+from whosevoice.features.cepstral import Settings, cepstral_rows
+from whosevoice.features.passages import Passage, spoken_passages
+from whosevoice.features.words import written_utterances
+from whosevoice.learning import ngrams
+from whosevoice.learning.mixture import RELEVANCE
+from whosevoice.media.recording import from_samples
+from whosevoice.parallel import ordered_map
+from whosevoice.progress import counted
+from whosevoice.systems.classical.ears import Cepstra, PitchAndEnergy
+from whosevoice.systems.classical.gmm_ubm import Adaptation
+from whosevoice.systems.classical.ngram_models import Idiolect, PhoneNgram, PhoneSvm, ProsodyNgram, Usage
+from whosevoice.systems.classical.svm_gmm import Adjustment, SvmGmm
+from whosevoice.systems.classical.system import Classical
+from whosevoice.systems.classical.token_ears import PhoneEar, WordEar
+from whosevoice.systems.normalised import in_rounds
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.training.augment import RATE
+from whosevoice.training.classical import spectral, tokens
+from whosevoice.training.classical.background import Background, Heard, Item, n_strangers
+from whosevoice.training.classical.spectral import Mixtures
+from whosevoice.training.classical.spool import Spool
+from whosevoice.types import Band, Floats, Integers
+
+MITLL_PARTS = ("gmm-ubm", "glds-svm", "pitch-gmm", "prosody-ngram", "phone-ngram", "phone-svm", "idiolect")
+MAX_COMPONENTS = 4096
+
+_ADJUSTMENT = Adjustment(beta=0.04, temperature=10.0)
+_ADAPTATION = Adaptation(RELEVANCE, weights_too=False)
+_NARROW: tuple[Band, ...] = ("narrowband",)
+
+
+class TooFewWords(Error):
+    pass
+
+
+@dataclass(frozen=True)
+class Preset:
+    cepstra: Mapping[Band, Settings]
+    polynomials: Mapping[Band, Settings]
+    maps_channels: bool
+    n_components: int
+    n_pitch_components: int
+    pitch_adaptation: Adaptation
+    norm: str
+    jfa_norm: str = "zt"
+
+
+_PAPER: dict[Band, Settings] = {"narrowband": cepstral.PAPER}
+PRESETS = {
+    "best": Preset(cepstral.BEST, cepstral.FOR_POLYNOMIALS, False, 256, 64, Adaptation(8, weights_too=True), "s"),
+    "paper": Preset(_PAPER, _PAPER, True, 2048, 512, _ADAPTATION, "t"),
+}
+
+
+def preset_of(name: str | None, n_components: int | None, norm: str | None) -> Preset:
+    if (preset := PRESETS.get(name or "best")) is None:
+        raise Error(f"{name}: no such preset; choose from {', '.join(PRESETS)}")
+    if n_components is not None:
+        if not 1 <= n_components <= MAX_COMPONENTS:
+            raise Error(f"a mixture has 1 to {MAX_COMPONENTS} components, not {n_components}")
+        preset = replace(preset, n_components=n_components, n_pitch_components=min(n_components, 512))
+    return replace(preset, norm=norm, jfa_norm=norm) if norm else preset
+
+
+class Trainer:
+    def __init__(self, background: Background, preset: Preset) -> None:
+        self._background, self._preset = background, preset
+
+    def train(self, name: str) -> Recogniser:
+        """Uncalibrated."""
+        preset = self._preset
+        recipes: dict[str, tuple[str, Callable[[], Mapping[Band, Any]]]] = {
+            "gmm-ubm": ("gmm-ubm", lambda: self._each(lambda each: each.gmm_ubm(_ADAPTATION))),
+            "supervector-svm": (name, lambda: self._each(Mixtures.supervector_svm)),
+            "jfa": (name, lambda: self._each(Mixtures.jfa)),
+            "ivector": (name, lambda: self._each(Mixtures.ivector)),
+            "glds-svm": (name, lambda: self._glds),
+            "svm-gmm": (name, self._svm_gmm),
+            "pitch-gmm": ("gmm-ubm", self._pitch),
+            "prosody-ngram": (name, self._prosody),
+            "phone-ngram": (name, lambda: {band: PhoneNgram(*each) for band, each in self._phones.items()}),
+            "phone-svm": (name, lambda: {band: PhoneSvm(*each) for band, each in self._phones.items()}),
+            "idiolect": (name, self._idiolect),
+        }
+        kind, fit = recipes[name]
+        norm = preset.jfa_norm if name == "jfa" else preset.norm
+        # An SVM's background already does a cohort's work.
+        return Recogniser(name, name, Classical.of(kind, fit(), None if "svm" in name else norm), None)
+
+    @cached_property
+    def frames(self) -> dict[Band, tuple[Cepstra, Heard]]:
+        return self._cepstra(self._preset.cepstra)
+
+    @cached_property
+    def mixtures(self) -> dict[Band, Mixtures]:
+        bands = counted(self.frames.items(), len(self.frames), "Mixtures", self._background.progress)
+        return {band: Mixtures(*each, self._preset.n_components) for band, each in bands}
+
+    def _each(self, fit: Callable[[Mixtures], Any]) -> dict[Band, Any]:
+        fitted = ordered_map(fit, self.mixtures.values(), self._background.jobs)
+        return dict(
+            zip(self.mixtures, counted(fitted, len(self.mixtures), "Fitting", self._background.progress), strict=True)
+        )
+
+    def _cepstra(self, settings: Mapping[Band, Settings]) -> dict[Band, tuple[Cepstra, Heard]]:
+        heard = self._background.hear(lambda each, band: cepstral_rows(each, settings[band])[each.speech], [*settings])
+        return {band: spectral.finished(heard[band], settings[band], self._preset.maps_channels) for band in heard}
+
+    def _svm_gmm(self) -> dict[Band, Any]:
+        mixtures = self._each(lambda each: each.gmm_ubm(_ADAPTATION))
+        return {band: SvmGmm.of(each, self._glds[band], _ADJUSTMENT) for band, each in mixtures.items()}
+
+    @cached_property
+    def _glds(self) -> dict[Band, Any]:
+        settings = self._preset.polynomials
+        frames = self.frames if settings == self._preset.cepstra else self._cepstra(settings)
+        return {band: spectral.fit_glds(*each) for band, each in frames.items()}
+
+    def _pitch(self) -> dict[Band, Any]:
+        front = PitchAndEnergy()
+        heard = self._background.hear(lambda each, _: front.frames(each), _NARROW, only_strangers=True)["narrowband"]
+        if not len(heard.arrays.rows):
+            raise Error("none of the recordings to train on holds voiced speech")
+        mixtures = Mixtures(front, heard, self._preset.n_pitch_components)
+        return {"narrowband": mixtures.gmm_ubm(self._preset.pitch_adaptation)}
+
+    def _prosody(self) -> dict[Band, Any]:
+        heard = self._background.hear(lambda each, _: prosody.stretches(each), _NARROW, only_strangers=True)[
+            "narrowband"
+        ]
+        ear = tokens.fit_prosody_ear(heard.arrays.rows.astype(int))
+        tallies = Spool(ear.tally(each.astype(int)) for each in heard.arrays)
+        return {"narrowband": ProsodyNgram(ear, _usage(replace(heard, arrays=tallies)))}
+
+    @cached_property
+    def _phones(self) -> dict[Band, tuple[PhoneEar, Usage]]:
+        ears = {band: tokens.fit_phone_ear(*each) for band, each in self.frames.items()}
+
+        def summarise(passage: Passage, band: Band) -> Floats:
+            return ears[band].summarise(passage)
+
+        heard = self._background.hear(summarise, [*ears], only_strangers=True)
+        return {band: (ears[band], _usage(each)) for band, each in heard.items()}
+
+    def _idiolect(self) -> dict[Band, Any]:
+        """Words are recognised only where no recording has a transcript."""
+        ear, background = WordEar(2), self._background
+        background = replace(
+            background, items=[each for each in background.items if each.transcript()] or background.items
+        )
+
+        def tally(item: Item) -> Floats:
+            if (lines := item.transcript()) is not None:
+                return ear.tally(written_utterances(line.text for line in lines))
+            return ngrams.add([ear.tally([]), *map(ear.summarise, spoken_passages(from_samples(item.samples(), RATE)))])
+
+        results = ordered_map(tally, background.items, background.jobs)
+        tallies = Spool(counted(results, len(background.items), "Reading", background.progress))
+        return {"narrowband": fit_idiolect(ear, tallies, background.speakers())}
+
+
+def fit_idiolect(ear: WordEar, tallies: Spool, speakers: Integers) -> Idiolect:
+    spoken = np.flatnonzero([len(each) for each in tallies])
+    usage = tokens.fit_usage(tallies, spoken[in_rounds(speakers[spoken])[: n_strangers(speakers.max() + 1)]], speakers)
+    # A pair that the cohort never says would be measured against scores with no spread.
+    is_kept = np.count_nonzero(usage.counts, axis=0) >= 2
+    if not is_kept.any():
+        raise TooFewWords("the recordings to train on hold too few words: no pair of them comes five times")
+    vocabulary = ngrams.Vocabulary(usage.vocabulary.keys[is_kept], usage.vocabulary.counts[is_kept])
+    return Idiolect(ear, Usage(vocabulary, usage.counts[:, is_kept], usage.speakers))
+
+
+def _usage(heard: Heard) -> Usage:
+    return tokens.fit_usage(heard.arrays, heard.strangers(), heard.speakers)

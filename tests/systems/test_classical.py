@@ -1,0 +1,194 @@
+"""The Lincoln Laboratory systems, their fusion and their normalisation, as users meet them."""
+
+import logging
+import shutil
+
+import numpy as np
+import pytest
+
+import whosevoice
+from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, json_lines, run, samples_of
+from whosevoice.api import lists
+from whosevoice.features import cepstral, sphinx
+from whosevoice.features.inference import WEIGHTS
+from whosevoice.media.recording import from_samples
+from whosevoice.media.sources import load
+from whosevoice.scoring.measures import measure
+from whosevoice.systems import registry
+from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS
+from whosevoice.systems.classical import ears, token_ears
+from whosevoice.systems.packing import pack, unpack
+from whosevoice.training.classical.trainer import MITLL_PARTS
+from whosevoice.types import NOTHING_HEARD, Evidence
+
+
+def hear(system, file):
+    return system.extract(load(file)[0])
+
+
+@pytest.fixture
+def no_sphinx(monkeypatch):
+    monkeypatch.setattr(sphinx, "is_installed", lambda: False)
+    caches = (token_ears._has_phones, registry._shipped)
+    for each in caches:
+        each.cache_clear()
+    yield
+    for each in caches:
+        each.cache_clear()
+
+
+def test_the_shipped_parameters_stay_under_25_mb():
+    assert (
+        sum(path.stat().st_size for name in (*CLASSICAL_SYSTEMS, "mitll") for path in (WEIGHTS / name).iterdir()) < 25e6
+    )
+
+
+def test_packed_evidence_comes_back_whole():
+    rows = np.arange(6, dtype=np.float32)
+    parts = [Evidence(rows.reshape(3, 2), 1.23, "wideband"), NOTHING_HEARD, Evidence(rows, 36000.01, "narrowband")]
+    for before, after in zip(parts, unpack(pack(parts)), strict=True):
+        assert (after.values.tolist(), after.speech_seconds, after.band) == (
+            before.values.tolist(),
+            before.speech_seconds,
+            before.band,
+        )
+
+
+def test_mitll_names_voices_across_channels_and_shows_each_parts_share(tmp_path):
+    with whosevoice.open(tmp_path / "voices.db", "mitll") as voices:
+        voices.enroll("a", VOICE_A)
+        voices.enroll("b", VOICE_B)
+        stranger, call = voices.identify(STRANGER, CALL_B)
+    assert (stranger.decision, call.candidates[0].speaker) == ("unknown", "b")
+    (answer,) = json_lines(run("identify", MESSAGE_A, "--gallery", voices.path, "--system", "mitll", "--json").stdout)
+    shares = answer["contributions"]
+    assert (answer["speaker"], list(shares)) == ("a", [*MITLL_PARTS, "offset"])
+    assert sum(shares.values()) == pytest.approx(answer["llr"], abs=0.01)
+    assert shares["gmm-ubm"] > 0 == shares["idiolect"]
+
+
+def test_a_fusion_computes_each_feature_once_and_gives_its_parts_own_scores(monkeypatch):
+    fusion, computed = registry.load("mitll").system, []
+
+    def counted(passage, settings):
+        computed.append(settings)
+        return cepstral.cepstral_rows(passage, settings)
+
+    monkeypatch.setattr(ears, "cepstral_rows", counted)
+    first = hear(fusion, MESSAGE_A)
+    assert len(computed) == len(set(computed)) == 4
+    llrs = fusion.part_llrs(fusion.voiceprints([[first]]), [hear(fusion, MESSAGE_B)])[0, 0]
+    alone = [whosevoice.compare(MESSAGE_A, MESSAGE_B, system=name).llr for name in MITLL_PARTS[:4]]
+    assert llrs[:4] == pytest.approx(alone, abs=0.01)
+
+
+def test_without_pocketsphinx_phones_go_on_and_words_say_what_to_install(no_sphinx, caplog):
+    with caplog.at_level(logging.WARNING):
+        same, other = (whosevoice.compare(VOICE_A, file, system="mitll") for file in (MESSAGE_A, MESSAGE_B))
+    assert (same.decision, other.decision != "same") == ("same", True)
+    assert 'pip install ".[phones]"' in caplog.text
+    with pytest.raises(whosevoice.ModelError, match=r"transcript.*\[phones\]"):
+        whosevoice.compare(VOICE_A, MESSAGE_A, system="idiolect")
+
+
+def test_idiolect_follows_the_transcript_and_not_the_sound(no_sphinx, tmp_path):
+    texts = {
+        "first": "It was in the house. He had been there.",
+        "alike": "He had been in the way. It was so.",
+        "unlike": "I am of the view that you are to be.",
+    }
+    for name, text in texts.items():
+        shutil.copy(MESSAGE_B if name == "alike" else MESSAGE_A, tmp_path / f"{name}.opus")
+        (tmp_path / f"{name}.txt").write_text(text)
+    alike, unlike = (
+        whosevoice.compare(tmp_path / "first.opus", tmp_path / f"{name}.opus", system="idiolect").llr
+        for name in ("alike", "unlike")
+    )
+    assert alike > unlike
+
+
+def test_evidence_of_a_long_recording_is_bounded_and_keeps_no_order():
+    system = registry.load("gmm-ubm").system
+    long = system.extract(from_samples(np.tile(samples_of(VOICE_A), 8), 16000))
+    ear, values = system.ears["wideband"], system.views([long])[0]["wideband"].values
+    assert ear.statistics([values])[:, 0].sum() == pytest.approx(100 * long.speech_seconds, rel=1e-3)
+    frames = ear.frames(values)
+    assert len(frames) == ears.MAX_FRAMES < 100 * long.speech_seconds
+    assert abs(np.corrcoef(frames[1:, 1], frames[:-1, 1])[0, 1]) < 0.3
+
+
+def test_the_hybrids_frames_average_to_its_parts_scores():
+    systems = {name: registry.load(name).system for name in ("svm-gmm", "glds-svm", "gmm-ubm")}
+    heard = {name: [hear(system, file) for file in (VOICE_A, MESSAGE_A)] for name, system in systems.items()}
+    model = systems["svm-gmm"].model("wideband")
+    first, second = (each["wideband"].values for each in systems["svm-gmm"].views(heard["svm-gmm"]))
+    (outputs,) = model.outputs(model.enrol([[first]]), list(model.prepare([second])))
+    for name, frames in zip(("glds-svm", "gmm-ubm"), outputs, strict=True):
+        alone = systems[name].score(systems[name].voiceprints([heard[name][:1]]), heard[name][1:])
+        assert frames.mean() == pytest.approx(alone[0, 0], abs=0.02)
+
+
+@pytest.fixture(scope="module")
+def readers(data):
+    """A short recording from each of two sessions, for each reader."""
+    sessions = {}
+    for row in lists.read_speakers(data / "calibration" / "recordings.csv"):
+        sessions.setdefault(row.speaker, {}).setdefault(row.session, []).append(row)
+    repeated = [list(each.values())[:2] for each in sessions.values() if len(each) > 1]
+    return [
+        [min(rows, key=lambda row: len(row.text) + 999 * (len(row.text) < 70)) for rows in each] for each in repeated
+    ]
+
+
+@pytest.fixture
+def table(readers, tmp_path):
+    rows = (f"{row.speaker},{row.path},{row.session},{row.text}\n" for each in readers[:12] for row in each)
+    (tmp_path / "own.csv").write_text("speaker,path,session,text\n" + "".join(rows))
+    return tmp_path / "own.csv"
+
+
+def eer_on_others(system, readers):
+    recogniser = registry.load(system)
+    first, second = zip(*([hear(recogniser, row.path) for row in each] for each in readers[12:28]), strict=True)
+    llrs = recogniser.llrs(recogniser.voiceprints([[each] for each in first]), second)
+    return measure(llrs.ravel(), np.eye(len(llrs), dtype=bool).ravel()).eer
+
+
+@pytest.mark.parametrize("system", ["gmm-ubm", "glds-svm", "supervector-svm", "jfa", "ivector", "svm-gmm"])
+def test_shipped_systems_tell_real_readers_apart(system, readers):
+    assert eer_on_others(system, readers) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("system", "options"),
+    [("mitll", {}), ("jfa", {}), ("ivector", {}), ("svm-gmm", {}), ("supervector-svm", {"preset": "paper"})],
+)
+def test_a_system_trained_on_a_few_readers_tells_others_apart(no_sphinx, system, options, table, readers, tmp_path):
+    saved = whosevoice.train(system, table, tmp_path / "own", components=16, **options)
+    assert (saved.speakers, saved.recordings) == (12, 24)
+    assert eer_on_others(saved.folder, readers) < 0.35
+
+
+def test_any_systems_fuse_and_take_a_cohort(table, readers, tmp_path):
+    fused = whosevoice.calibrate(table, tmp_path / "fused", system="compact+ivector").folder
+    assert list(whosevoice.compare(VOICE_A, MESSAGE_A, system=fused).contributions) == ["compact", "ivector", "offset"]
+    normalised = whosevoice.calibrate(table, tmp_path / "zt", system="compact", norm="zt").folder
+    assert registry.load(normalised).system.fingerprint == registry.load("compact").system.fingerprint
+    assert max(eer_on_others(fused, readers), eer_on_others(normalised, readers)) < 0.25
+
+
+def test_mistaken_options_are_refused_before_any_work(tmp_path):
+    for options, message in [({"steps": 5}, "--steps does not apply"), ({"norm": "x"}, "no such normalisation")]:
+        with pytest.raises(whosevoice.Error, match=message):
+            whosevoice.train("jfa", tmp_path / "none.csv", tmp_path / "own", **options)
+    with pytest.raises(whosevoice.ModelError, match="calibrate --system jfa\\+compact"):
+        whosevoice.compare(VOICE_A, VOICE_B, system="jfa+compact")
+
+
+def test_a_damaged_folder_is_refused_when_it_is_opened(tmp_path):
+    registry.save(registry.load("pitch-gmm"), tmp_path)
+    content = bytearray((tmp_path / "strangers.npz").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "strangers.npz").write_bytes(content)
+    with pytest.raises(whosevoice.ModelError, match="damaged"):
+        registry.load(tmp_path)
