@@ -1,7 +1,8 @@
 """The neuro-fuzzy systems, and the claims of the report behind them: python -m benchmarks.classifiers [PART...]
 
-All parts enrol from one session of `evaluation` and test on the others. All but `systems` follow the report: groups of
-three speakers, 1,063 training frames of 16 raw coefficients, one classifier for the group, and a vote of the frames.
+All parts enrol from one session of `evaluation` and test on the others. `systems` measures what ships, and `svm_gmm`
+is Hou and Wang's comparison. The rest follow the report: groups of three speakers, 1,063 training frames of 16 raw
+coefficients, one classifier for the group, and a vote of the frames.
 """
 
 import argparse
@@ -34,7 +35,7 @@ from whosevoice.systems.catalogue import CLASSIFIERS
 from whosevoice.systems.classifiers.chain import parse
 from whosevoice.systems.classifiers.detection import thin
 
-PARTS = ("systems", "report", "inputs", "reduction", "training")
+PARTS = ("systems", "report", "inputs", "reduction", "training", "svm_gmm")
 N_TRAINING_FRAMES = 1063
 NETWORK, ANFIS = network.LevenbergMarquardtNetwork(single_output=True), Anfis(single_output=True)
 AS_IN_THE_REPORT = {
@@ -42,6 +43,7 @@ AS_IN_THE_REPORT = {
     "Network, an output for each speaker": ("none", network.LevenbergMarquardtNetwork()),
     "Network, 4 selected inputs": ("select:4", NETWORK),
     "ANFIS, 4 selected inputs": ("select:4", ANFIS),
+    "ANFIS, the same with an output for each speaker": ("select:4", Anfis()),
     "RBF": ("none", RadialBasisNetwork()),
     "LVQ": ("none", LearningVectorQuantiser()),
     "Fuzzy c-means": ("none", FuzzyCMeans()),
@@ -53,7 +55,7 @@ AS_IN_THE_REPORT = {
 
 class Study:
     def __init__(self, data, jobs):
-        self.enrolment, self.jobs = Enrolment(data / "evaluation"), jobs
+        self.data, self.jobs, self.enrolment = data, jobs, Enrolment(data / "evaluation")
         self.known = np.flatnonzero(self.enrolment.is_target.any(axis=1))
         self.is_target = self.enrolment.is_target[self.known]
         self.groups = np.random.default_rng(0).permutation(self.is_target.shape[1])[:27].reshape(-1, 3).tolist()
@@ -139,11 +141,16 @@ class Study:
     def training(self):
         rows = []
         for label, prepare in (("Raw, as in the report", np.asarray), ("Standardised", scale)):
-            problems = (self.reduced(group, "none")[:2] for group in range(3))
+            problems = (self.reduced(group, "none")[:2] for group in range(5))
             races = np.array([race(prepare(X), targets_for(y, single_output=True)) for X, y in problems])
             error, n_epochs, ratio = np.median(races, axis=0)
             rows.append((label, f"{error:.3f}", f"{n_epochs:.0f}", f"{ratio:.0f}", f"{races[:, 2].min():.0f}"))
         print_table(("Inputs", "Error after 5,000 descents", "LM epochs to it", "Times as fast", "At the least"), rows)
+
+    def svm_gmm(self):
+        from benchmarks import svm_gmm
+
+        svm_gmm.report(self.data, self.jobs)
 
 
 def descend(weights, X, targets, rate, n_epochs):
@@ -160,7 +167,7 @@ def race(X, targets):
     start = time.process_time()
     error = descend(first, X, targets, rate, 5000)
     middle = time.process_time()
-    for epoch, (_, cost) in enumerate(islice(network.levenberg_marquardt(first, X, targets, 0), 500), 1):
+    for epoch, (_, cost) in enumerate(islice(network.levenberg_marquardt(first, X, targets), 500), 1):
         if cost <= error:
             return error / len(X), epoch, (middle - start) / (time.process_time() - middle)
     return error / len(X), np.inf, 0

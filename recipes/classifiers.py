@@ -31,7 +31,7 @@ from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import over_telephone
 
 SETTINGS = [
-    Settings("mlp", {"decay": 1.0, "n_epochs": 8}),
+    Settings("mlp", {"decay": 1.0, "damping": 1.0, "n_epochs": 8}),
     Settings("rbf", {}),
     Settings("lvq", {"n_centres": 32, "n_epochs": 2, "rate": 0.01}),
     Settings("anfis", {"single_output": True, "n_epochs": 6}, "lda:4"),

@@ -14,7 +14,7 @@ from whosevoice.training.calibrating import Example, Trials
 from whosevoice.training.versions import N_WHOLE_VERSIONS
 from whosevoice.types import Evidence, Floats, Integers, Mask
 
-_N_ENROLLED, _N_PROBES = 208, 416
+_MAX_ENROLLED = 208
 _ENROLLED_RUNS, _PROBE_RUNS = (1, 1, 3, 6), (1, 1, 1, 1, 1, 3)
 _MAX_SPEAKERS = 52
 
@@ -30,14 +30,13 @@ def configure(recogniser: Recogniser, chain: str) -> Recogniser:
 
 
 def calibrate(recogniser: Recogniser, examples: Sequence[Example]) -> tuple[Recogniser, Measures]:
-    """On a sample of the trials, whose size does not grow with the examples."""
+    """On a sample of the trials, which stays small however many examples there are."""
     rng, system = np.random.default_rng(0), recogniser.system
-    speakers = _speakers(examples, rng)
-    voices, voice_keys = _draw_sides(speakers, _N_ENROLLED, _ENROLLED_RUNS, rng)
-    runs, probe_keys = _draw_sides(speakers, _N_PROBES, _PROBE_RUNS, rng)
+    speakers, n_enrolled = _speakers(examples, rng), min(2 * len(examples), _MAX_ENROLLED)
+    voices, voice_keys = _draw_sides(speakers, n_enrolled, _ENROLLED_RUNS, rng)
+    runs, probe_keys = _draw_sides(speakers, 2 * n_enrolled, _PROBE_RUNS, rng)
     probes = [system.combine(run) for run in runs]
-    parts = (voices[at : at + _MAX_SPEAKERS] for at in range(0, len(voices), _MAX_SPEAKERS))
-    scores = np.hstack([system.score(system.voiceprints(part), probes) for part in parts])
+    scores = system.score(system.voiceprints(voices), probes)
     same_speaker, same_session = np.moveaxis(probe_keys[:, None] == voice_keys, -1, 0)
     row, column = np.nonzero(same_speaker & ~same_session | _similar(scores, probe_keys[:, 0], voice_keys[:, 0]))
     first, second = quality_of(voices)[column], quality_of([[probe] for probe in probes])[row]

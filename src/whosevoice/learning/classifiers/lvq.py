@@ -42,5 +42,5 @@ class LearningVectorQuantiser(VectorQuantiser):
         rng = check_random_state(self.random_state)
         order = np.concatenate([rng.permutation(len(X)) for _ in range(self.n_epochs)])
         rates = np.linspace(self.rate, 0, len(order), endpoint=False)
-        present(np.require(X, requirements="CW"), labels, order, rates, centres, owners)
+        present(np.require(X, requirements=("C", "W")), labels, order, rates, centres, owners)
         self.centres_ = by_class(centres, owners)

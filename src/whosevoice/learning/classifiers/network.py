@@ -17,7 +17,8 @@ from sklearn.utils import check_random_state
 from whosevoice.learning.classifiers.base import Classifier, nearness, targets_for, with_ones
 from whosevoice.types import Floats, Integers
 
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-9, 1e10
+# The customary first damping of 0.001 takes such long first steps that training often ends in a poor minimum.
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 100.0, 1e-9, 1e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +81,15 @@ def curvature(weights: Weights, X: Floats) -> Floats:
     )
 
 
-def levenberg_marquardt(weights: Weights, X: Floats, targets: Floats, decay: float) -> Iterator[tuple[Weights, float]]:
+def levenberg_marquardt(
+    weights: Weights, X: Floats, targets: Floats, decay: float = 0, damping: float = _FIRST_DAMPING
+) -> Iterator[tuple[Weights, float]]:
     """The weights and their cost after each epoch, until no step lowers it. `decay` prices the squared weights."""
 
     def cost_of(candidate: Weights) -> float:
         return squared_error(candidate, X, targets) + decay * float(np.square(candidate.flat).sum())
 
-    damping, cost = max(_FIRST_DAMPING, decay), cost_of(weights)
+    cost = cost_of(weights)
     while True:
         normal, direction = curvature(weights, X), downhill(weights, X, targets) - decay * weights.flat
         while True:
@@ -110,6 +113,7 @@ class LevenbergMarquardtNetwork(Classifier):
         *,
         single_output: bool = False,
         decay: float = 0.0,
+        damping: float = _FIRST_DAMPING,
         goal: float = 0.02,
         n_epochs: int = 100,
         random_state: Any = 0,
@@ -117,6 +121,7 @@ class LevenbergMarquardtNetwork(Classifier):
         self.n_hidden = n_hidden
         self.single_output = single_output
         self.decay = decay
+        self.damping = damping
         self.goal = goal
         self.n_epochs = n_epochs
         self.random_state = random_state
@@ -125,7 +130,8 @@ class LevenbergMarquardtNetwork(Classifier):
         targets = targets_for(labels, self.single_output)
         self.weights_ = first_weights(X, self.n_hidden, targets.shape[1], self.random_state)
         self.costs_ = []
-        for weights, cost in islice(levenberg_marquardt(self.weights_, X, targets, self.decay), self.n_epochs):
+        epochs = levenberg_marquardt(self.weights_, X, targets, self.decay, self.damping)
+        for weights, cost in islice(epochs, self.n_epochs):
             self.weights_ = weights
             self.costs_.append(cost / len(X))
             if self.costs_[-1] <= self.goal:

@@ -31,7 +31,7 @@ class Condensing(BaseEstimator):  # type: ignore[misc]
         X, y = X[order], y[order]
         is_kept, is_wrong, least = np.zeros(len(X), bool), np.ones(len(X), bool), np.full(len(X), np.inf)
 
-        def keep(index: int) -> None:
+        def keep(index: np.integer) -> None:
             squares = squared_distances(X, X[[index]])[:, 0]
             nearer = squares < least
             is_kept[index], least[nearer], is_wrong[nearer] = True, squares[nearer], y[nearer] != y[index]

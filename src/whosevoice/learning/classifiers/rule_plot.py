@@ -21,7 +21,7 @@ def plot_rules(rule_bases: Mapping[str, tuple[Anfis, Sequence[str]]]) -> Figure:
 
 
 def _plot_bells(panel: SubFigure, anfis: Anfis, inputs: Sequence[str]) -> None:
-    X = np.linspace(*anfis.bells_[2].T, 200)
+    X = np.linspace(anfis.bells_[2, :, 0], anfis.bells_[2, :, 1], 200)
     column = panel.subplots(len(inputs), squeeze=False)[:, 0]
     for axes, name, values, (low, high) in zip(column, inputs, X.T, grades(anfis.bells_, X), strict=True):
         axes.plot(values, low, label="low")
