@@ -40,6 +40,16 @@ def read_pairs(data):
     return *np.transpose(sides), np.array([each.is_target for each in trials])
 
 
+def assess(recogniser, enrolled, probes, unheard=-np.inf):
+    """z and LLR, [n_probes, n_speakers]. Both are `unheard` where a side has too little speech."""
+    z, llrs = np.full((2, len(probes), len(enrolled)), unheard)
+    sides = [[each for each in side if each.is_enough] for side in enrolled]
+    rows, columns = np.flatnonzero([each.is_enough for each in probes]), np.flatnonzero(list(map(len, sides)))
+    assessed = recogniser.assess(recogniser.voiceprints([sides[at] for at in columns]), [probes[at] for at in rows])
+    z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
+    return z, llrs
+
+
 class Study:
     def __init__(self, system, data, jobs):
         self.recogniser, self.data, self.jobs = registry.load(system), data, jobs
@@ -59,19 +69,8 @@ class Study:
 
         return self.hear(make, self.rows)
 
-    def assess(self, enrolled, probes):
-        """z and LLR, [n_probes, n_enrolled]; a probe with too little speech is never named, and scores 0."""
-        z, llrs = np.zeros((2, len(probes), len(enrolled)))
-        rows = np.flatnonzero([each.is_enough for each in probes])
-        sides = [[each for each in side if each.is_enough] for side in enrolled]
-        columns = np.flatnonzero(list(map(len, sides)))
-        voiceprints = self.recogniser.voiceprints([sides[at] for at in columns])
-        assessed = self.recogniser.assess(voiceprints, [probes[at] for at in rows])
-        z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
-        return z, llrs
-
     def pairs(self, enrolled, probes, first, second, is_target):
-        z, llrs = (each[second, first] for each in self.assess([[each] for each in enrolled], probes))
+        z, llrs = (each[second, first] for each in assess(self.recogniser, [[each] for each in enrolled], probes, 0.0))
         tail = self.recogniser.calibration.tail
         same = np.array([tail.accepts(a, b, 0, 0.01) for a, b in zip(z[:, None], llrs[:, None], strict=True)])
         found = measure(llrs, is_target)
@@ -81,7 +80,7 @@ class Study:
     def open_set(self, models, probes, speakers, held_out, size, distractors=()):
         """The shares of strangers named and of enrolled speakers rightly named, over random galleries."""
         names, rng = np.array(list(models)), np.random.default_rng(0)
-        z, llrs = self.assess([*models.values(), *distractors], probes)
+        z, llrs = assess(self.recogniser, [*models.values(), *distractors], probes, 0.0)
         tail, strangers, enrolled = self.recogniser.calibration.tail, [], []
         for _ in range(4 if distractors else N_DRAWS):
             chosen = rng.permutation(len(names))[:size]

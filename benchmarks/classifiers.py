@@ -17,8 +17,9 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
+from benchmarks.accuracy import assess
 from benchmarks.common import SHARED, print_table
-from benchmarks.enrolment import Enrolment, assess
+from benchmarks.enrolment import Enrolment
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.learning.classifiers import network
 from whosevoice.learning.classifiers.anfis import Anfis

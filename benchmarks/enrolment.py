@@ -27,13 +27,3 @@ class Enrolment:
         """What was heard in `paths`, as each speaker's recordings and the probes."""
         each = iter(heard)
         return [[next(each) for _ in model] for model in self.models.values()], list(each)
-
-
-def assess(recogniser, enrolled, probes):
-    """z and LLR, [n_probes, n_speakers]. Both are minus infinity where a side has too little speech."""
-    z, llrs = np.full((2, len(probes), len(enrolled)), -np.inf)
-    sides = [[each for each in side if each.is_enough] for side in enrolled]
-    rows, columns = np.flatnonzero([each.is_enough for each in probes]), np.flatnonzero(list(map(len, sides)))
-    assessed = recogniser.assess(recogniser.voiceprints([sides[at] for at in columns]), [probes[at] for at in rows])
-    z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
-    return z, llrs

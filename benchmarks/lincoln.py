@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import idiolect
 from benchmarks.common import SHARED, print_table
-from benchmarks.enrolled import CHANNELS, EnrolledTrials
+from benchmarks.trial_list import CHANNELS, EnrolledTrials
 from recipes.classical import background, background_rows
 from whosevoice.features.cepstral import PAPER
 from whosevoice.progress import ignore_progress
@@ -67,7 +67,8 @@ def report_variants(trials, title, variants):
 
 
 def altered(system, change):
-    return Classical.of(system.kind, {band: change(system.model(band)) for band in system.bands}, system.norm)
+    changed = Classical.of(system.kind, {band: change(system.model(band)) for band in system.bands}, system.norm)
+    return replace(changed, stored={**changed.stored, "ear.npz": system.stored["ear.npz"]})  # the same fingerprint
 
 
 def without_nuisance_modelling(systems):

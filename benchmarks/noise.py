@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.accuracy import assess
 from benchmarks.common import SHARED, print_table
-from benchmarks.enrolment import Enrolment, assess
+from benchmarks.enrolment import Enrolment
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import load
 from whosevoice.parallel import ordered_map

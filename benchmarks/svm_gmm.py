@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common import SHARED, print_table
-from benchmarks.enrolled import CHANNELS, EnrolledTrials
+from benchmarks.trial_list import CHANNELS, EnrolledTrials
 from whosevoice.scoring.measures import measure
 from whosevoice.scoring.perceptron import fit_weights
 from whosevoice.systems import registry

@@ -6,10 +6,10 @@ DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. It 
 about half an hour of one core.
 """
 
-import argparse
 from itertools import chain, zip_longest
 from pathlib import Path
 
+from recipes import command
 from whosevoice.api import examples, lists
 from whosevoice.cli.output import progress_bar
 from whosevoice.features import cepstral, sphinx
@@ -77,19 +77,16 @@ def calibrate_and_ship(everything, heard):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--jobs", type=int)
-    arguments = parser.parse_args()
+    data, _, jobs = command.parse(__doc__)
     if not sphinx.is_installed():
-        parser.error(f"this needs pocketsphinx; {sphinx.INSTALL}")
+        raise SystemExit(f"This needs pocketsphinx; {sphinx.INSTALL}")
     with progress_bar() as progress:
-        speech = background(arguments.data, arguments.jobs, progress)
+        speech = background(data, jobs, progress)
         ship_feature_map(speech)
         trainer = Trainer(speech, PRESETS["best"])
         everything = fusing.unfitted([trainer.train(name) for name in CLASSICAL_SYSTEMS], "all", registry.FUSION)
-        rows = lists.read_speakers(arguments.data / "calibration" / "recordings.csv")
-        calibrate_and_ship(everything, examples.hear_examples(everything, rows, arguments.jobs, progress))
+        rows = lists.read_speakers(data / "calibration" / "recordings.csv")
+        calibrate_and_ship(everything, examples.hear_examples(everything, rows, jobs, progress))
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@
 A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about six minutes of one core.
 """
 
-import argparse
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
+from recipes import command
 from recipes.noises import NOISES, Background
 from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
@@ -133,16 +132,10 @@ def standardised(roles):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", metavar="part")
-    parser.add_argument("--jobs", type=int)
-    arguments = parser.parse_args()
     systems = {settings.learner: settings for settings in SETTINGS}
-    if unknown := set(arguments.parts) - {"cohort", *systems}:
-        parser.error(f"no such part: {', '.join(unknown)}")
-    builder = Builder(arguments.data, arguments.jobs)
-    for part in arguments.parts or ["cohort", *systems]:
+    data, parts, jobs = command.parse(__doc__, ["cohort", *systems])
+    builder = Builder(data, jobs)
+    for part in parts:
         if part == "cohort":
             builder.cohort()
         else:

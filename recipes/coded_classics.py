@@ -6,17 +6,16 @@ DATA holds `background/`, `calibration/` and `phrases/`. Of the last, only the `
 Run it again whenever the speech detector or the G.729 encoder changes.
 """
 
-import argparse
 import csv
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
+from recipes import command
 from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features import codec_frames
@@ -26,7 +25,7 @@ from whosevoice.learning import mixture
 from whosevoice.media.excerpts import excerpt
 from whosevoice.media.recording import Bitstream, from_samples
 from whosevoice.media.sources import load
-from whosevoice.parallel import count_cores, ordered_map
+from whosevoice.parallel import ordered_map
 from whosevoice.scoring.backend import unit_length
 from whosevoice.systems import registry
 from whosevoice.systems.coded_gmm import N_COMPONENTS, CodedGmm
@@ -202,15 +201,9 @@ def read_table(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("systems", nargs="*", metavar="system", help=", ".join(SYSTEMS))
-    parser.add_argument("--jobs", type=int)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.systems) - set(SYSTEMS):
-        parser.error(f"no such system: {', '.join(unknown)}")
-    builder = Builder(arguments.data, count_cores(arguments.jobs))
-    for name in arguments.systems or SYSTEMS:
+    data, names, jobs = command.parse(__doc__, SYSTEMS)
+    builder = Builder(data, jobs)
+    for name in names:
         builder.build(name)
 
 

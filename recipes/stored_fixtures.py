@@ -5,13 +5,16 @@ They are made once for each format, from the demo's audio, by the release that i
 git worktree add ../released 3472bd9
 PYTHONPATH=../released/src python -m recipes.stored_fixtures tests/stored/format-1
 
+With `--added`, it adds to that folder an archive and the kinds of system that came with 0.2.0.
+
 It needs the extra `train`, and CAM++. Networks and cohorts are shrunk to keep the files small; their layout is real.
 """
 
 import json
+import sqlite3
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -60,11 +63,12 @@ def write_speakers(folder: str, takes: dict[str, list[np.ndarray]]) -> str:
     return folder
 
 
+def write_talk(names: tuple[str, ...] = ("voice-a", "voice-b", "message-c")) -> str:
+    return write_speakers("talk", {name: [seconds_of(name, at, at + 3) for at in (0, 3)] for name in names})
+
+
 def write_systems(output: Path) -> None:
-    stretches = {"a": "voice-a", "b": "voice-b", "c": "message-c"}
-    talk = write_speakers(
-        "talk", {voice: [seconds_of(name, at, at + 3) for at in (0, 3)] for voice, name in stretches.items()}
-    )
+    talk = write_talk()
     phrase = write_speakers("phrase", {voice: [seconds_of(f"voice-{voice}", 0, 2)] * 2 for voice in "ab"})
 
     narrow = {kind: replace(recipe, width=32) for kind, recipe in speakers.RECIPES.items()}
@@ -125,6 +129,45 @@ def answers(gallery: Path, system: str | Path | None) -> dict[str, dict[str, flo
     return {Path(each.file).name: {one.speaker: one.llr for one in each.candidates} for each in found}
 
 
+def add(output: Path) -> None:
+    """Every classical model inside two fusions, a cohort, a classifier and an archive."""
+    from whosevoice.features import cepstral
+    from whosevoice.training.classical import tokens, trainer
+
+    few = {band: replace(each, last=6, n_deltas=2) for band, each in cepstral.BEST.items()}
+    small = replace(trainer.PRESETS["best"], cepstra=few, polynomials=few, maps_channels=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        mock.patch.dict(trainer.PRESETS, best=small),
+        mock.patch.multiple(tokens, _N_TOKENISERS=2, _N_UNITS=6),
+    ):
+        talk, systems = write_talk(("voice-a", "voice-b", "message-c", "message-a")), output / "systems"
+        for path in Path(talk).glob("*/*.wav"):
+            path.with_suffix(".txt").write_text(f"It is {path.parent.name}. It is take {path.stem}.")
+        whosevoice.train("mitll", talk, systems / "mitll", components=4, jobs=1)
+        successors = ("supervector-svm", "jfa", "ivector", "svm-gmm")
+        for kind in successors:
+            whosevoice.train(kind, talk, f"own-{kind}", components=4, jobs=1)
+        whosevoice.calibrate(talk, systems / "fusion", system="+".join(f"own-{kind}" for kind in successors), jobs=1)
+        whosevoice.calibrate(talk, systems / "normalised", system=systems / "compact", norm="zt", jobs=1)
+        whosevoice.calibrate(talk, systems / "vq", system="vq", jobs=1)
+        Path("trained").symlink_to(systems / "compact")
+        Path("message.opus").write_bytes((SAMPLES / QUESTIONED[0]).read_bytes())
+        whosevoice.index("message.opus", archive=output / "archive.db", system="trained", jobs=1)
+        with closing(sqlite3.connect(output / "archive.db")) as archive:  # it holds the absolute path
+            archive.executescript("UPDATE files SET path = CAST('/calls/message.opus' AS BLOB); VACUUM")
+        Path("copy.db").write_bytes((output / "audio.db").read_bytes())
+        expected = json.loads((output / "answers.json").read_text("utf-8"))
+        added = ("mitll", "fusion", "normalised", "vq")
+        expected |= {f"systems/{name}": answers(Path("copy.db"), systems / name) for name in added}
+    write_answers(output, expected)
+
+
+def write_answers(output: Path, expected: dict[str, dict[str, dict[str, float]]]) -> None:
+    (output / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
 def main(output: Path) -> None:
     output.mkdir(parents=True)  # what a release saved is never made again
     # Galleries keep paths as given, so the work is done on relative ones.
@@ -137,8 +180,8 @@ def main(output: Path) -> None:
         expected |= {
             f"systems/{path.name}": answers(Path("copy.db"), path) for path in sorted(output.glob("systems/*"))
         }
-    (output / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    write_answers(output, expected)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    (add if "--added" in sys.argv else main)(Path(sys.argv[1]).resolve())

@@ -6,14 +6,13 @@ DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. Wit
 the order that they depend on each other, which takes about two and a half hours of one core.
 """
 
-import argparse
 import json
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
+from recipes import command
 from recipes.noises import NOISES, Background
 from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
@@ -23,7 +22,7 @@ from whosevoice.features.front_ends import front_end
 from whosevoice.features.inference import WEIGHTS, Network
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import load
-from whosevoice.parallel import count_cores, ordered_map
+from whosevoice.parallel import ordered_map
 from whosevoice.scoring.backend import Backend
 from whosevoice.systems import hub, pretrained, registry
 from whosevoice.systems.recogniser import Recogniser
@@ -35,7 +34,7 @@ from whosevoice.training.extension import fit_extension
 NETWORKS = ("compact", "coded")
 PARTS = ("detectors", "extension", *NETWORKS, *(f"{name}-calibration" for name in ("campplus", *NETWORKS)))
 
-NOISE_DIRECTIONS = {"campplus": 3}
+NOISE_DIRECTIONS = {"campplus": 3, "compact": 8}
 """How many directions of a network's vectors its back end ignores, as those in which noise moves them."""
 
 
@@ -121,16 +120,10 @@ class Builder:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(PARTS))
-    parser.add_argument("--jobs", type=int)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
+    data, parts, jobs = command.parse(__doc__, PARTS)
     with progress_bar() as progress:
-        builder = Builder(arguments.data, count_cores(arguments.jobs), progress)
-        for part in arguments.parts or PARTS:
+        builder = Builder(data, jobs, progress)
+        for part in parts:
             if part in NETWORKS:
                 builder.network(part)
             elif part.endswith("-calibration"):

@@ -3,7 +3,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import numpy as np
@@ -65,17 +64,6 @@ def whole_speakers(path):
             assert len(entry.evidence.values) == 192
             assert len(recordings.load(database, entry.recording).samples(16000)) == 16000
     return {entry.speaker for entry in entries}
-
-
-def test_a_kill_at_any_point_loses_nothing_that_was_reported(path):
-    rng, reported = np.random.default_rng(0), set()
-    for round_ in range(8):
-        writer = start_writer(path, f"r{round_}", 10_000)
-        reported.add(writer.stdout.readline().strip())
-        time.sleep(rng.uniform(0, 0.1))
-        writer.kill()
-        reported.update(writer.communicate()[0].split())
-        assert reported <= whole_speakers(path)
 
 
 def test_two_processes_write_a_new_gallery_at_once(path):

@@ -1,4 +1,4 @@
-"""What the first release saved must open, whole, and answer as it did. `recipes/stored_fixtures.py` made these."""
+"""What releases have saved must open, whole, and answer as it did. `recipes/stored_fixtures.py` made these."""
 
 import json
 import shutil
@@ -77,6 +77,12 @@ def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(stored, name, 
             (answer,) = voices.identify(SAMPLES / file)
             # Releases may hear a little differently, as when a network is run in fewer bits.
             assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
+
+
+def test_a_stored_archive_is_searched(stored):
+    best, *_ = whosevoice.search(MESSAGE_A, stored / "archive.db")
+    assert (best.file, best.system) == ("message.opus", "trained")
+    assert best.llr > max(hit.llr for hit in whosevoice.search(MESSAGE_B, stored / "archive.db"))
 
 
 @pytest.mark.parametrize("file", ["compact/backend.npz", "onnx/backend.npz", "onnx/model.onnx", "dtw/metric.npz"])

@@ -16,7 +16,7 @@ CONDITIONS = ("wideband", "mixed", "narrowband")
 """Indexed by how many of a trial's two sides are narrowband."""
 
 _CURVES = ("mean", "log_spread", "offset", "slope", "bend")
-_N_TERMS = 3
+_N_SYMMETRIC_TERMS, _N_TERMS = 3, 4
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.5, 60
 _BEND_Z = 2
 _LEAST_SLOPE = 0.05
@@ -61,9 +61,9 @@ class Calibration:
 
     def _curves(self, first: Quality, second: Quality) -> Floats:
         """[curve, ...]. Each trial's terms are zero under all conditions but its own, so one product does all."""
-        terms, conditions = _terms(first, second), _conditions(first, second)
+        terms, conditions = _terms(first, second, self.weights.shape[2]), _conditions(first, second)
         is_own = np.equal.outer(np.arange(len(CONDITIONS)), conditions).astype(float)
-        spread_out = (is_own[:, None] * terms).reshape(len(CONDITIONS) * _N_TERMS, -1)
+        spread_out = (is_own[:, None] * terms).reshape(len(CONDITIONS) * len(terms), -1)
         weights = self.weights.swapaxes(0, 1).reshape(len(_CURVES), -1)
         return (weights @ spread_out).reshape(len(_CURVES), *conditions.shape)
 
@@ -77,14 +77,21 @@ class Calibration:
         weights = np.array([[fields[condition][curve] for curve in _CURVES] for condition in CONDITIONS], float)
         tail = Tail(float(fields["tail"]["centre"]), float(fields["tail"]["spread"]))
         is_bounded = (np.abs([*weights.flat, tail.centre, tail.spread]) < 1e9).all()
-        if weights.shape[2:] != (_N_TERMS,) or not is_bounded or np.abs(weights[:, 1]).max() > 50:  # log_spread
+        has_terms = weights.shape[2:] in ((_N_SYMMETRIC_TERMS,), (_N_TERMS,))
+        if not has_terms or not is_bounded or np.abs(weights[:, 1]).max() > 50:  # log_spread
             raise ValueError("the calibration holds impossible numbers")
         return cls(weights, tail)
 
 
-def fit_calibration(scores: Floats, is_target: Mask, first: Quality, second: Quality) -> Calibration:
-    """A condition with too few trials of its own takes the fit to all of them."""
-    terms, conditions = _terms(first, second).T, _conditions(first, second)
+def fit_calibration(
+    scores: Floats, is_target: Mask, first: Quality, second: Quality, is_lopsided: bool = False
+) -> Calibration:
+    """A condition with too few trials of its own takes the fit to all of them.
+
+    A system `is_lopsided` if it models one side and tests the other, so that it matters which has more speech.
+    """
+    terms = _terms(first, second, _N_TERMS if is_lopsided else _N_SYMMETRIC_TERMS).T
+    conditions = _conditions(first, second)
     weights = []
     for condition in range(len(CONDITIONS)):
         chosen = conditions == condition
@@ -108,7 +115,8 @@ def _fit_curves(scores: Floats, is_target: Mask, terms: Floats) -> list[Floats]:
     z = ((scores - terms @ mean) / np.exp(terms @ log_spread))[:, None]
     model = LogisticRegression(C=1 / (_PENALTY * len(z)), class_weight="balanced", solver="newton-cholesky")
     fitted = model.fit(np.hstack([terms[:, 1:], terms * z, _bent(z)]), is_target).coef_[0]
-    return [mean, log_spread, np.r_[model.intercept_, fitted[:2]], fitted[2:5], np.r_[fitted[5], 0, 0]]
+    offset, slope, bend = np.split(np.r_[model.intercept_, fitted, np.zeros(terms.shape[1] - 1)], 3)
+    return [mean, log_spread, offset, slope, bend]
 
 
 def _bent(z: Floats) -> Floats:
@@ -121,9 +129,11 @@ def _conditions(first: Quality, second: Quality) -> Integers:
     return first.narrow.astype(int) + second.narrow
 
 
-def _terms(first: Quality, second: Quality) -> Floats:
-    """[term, ...]. Symmetric in the two sides, and flat past a minute, beyond which more speech tells no more."""
+def _terms(first: Quality, second: Quality, n_terms: int) -> Floats:
+    """[term, ...]. Flat past a minute, beyond which more speech tells no more."""
     a, b = (1 / np.sqrt(np.clip(side.seconds, _SHORTEST_SECONDS, _LONGEST_SECONDS)) for side in (first, second))
-    terms = np.ones((_N_TERMS, *np.broadcast_shapes(np.shape(a), np.shape(b))))
+    terms = np.ones((n_terms, *np.broadcast_shapes(np.shape(a), np.shape(b))))
     terms[1], terms[2] = a + b, a * b
+    if n_terms > _N_SYMMETRIC_TERMS:
+        terms[3] = a - b
     return terms

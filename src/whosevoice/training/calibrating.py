@@ -10,6 +10,9 @@ import numpy as np
 from whosevoice.scoring.calibration import Quality, fit_calibration
 from whosevoice.scoring.measures import Measures, measure
 from whosevoice.systems.catalogue import CLASSIFIERS, PHRASE_SYSTEMS
+from whosevoice.systems.classical.system import Classical
+from whosevoice.systems.fusion import Fusion
+from whosevoice.systems.normalised import Normalised
 from whosevoice.systems.protocol import System
 from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.training.versions import N_WHOLE_VERSIONS
@@ -65,7 +68,8 @@ def calibrate(recogniser: Recogniser, examples: Sequence[Example], *, adapt: boo
 
 
 def fit_to_trials(recogniser: Recogniser, trials: Trials) -> tuple[Recogniser, Measures]:
-    calibration = fit_calibration(trials.scores, trials.is_target, trials.first, trials.second)
+    is_lopsided = isinstance(recogniser.system, Classical | Fusion | Normalised)
+    calibration = fit_calibration(trials.scores, trials.is_target, trials.first, trials.second, is_lopsided)
     measures = measure(calibration.apply(trials.scores, trials.first, trials.second).llrs, trials.is_target)
     return replace(recogniser, calibration=calibration), measures
 
