@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.common import SHARED, print_table
 from whosevoice.features.words import written_utterances
 from whosevoice.scoring.measures import measure
+from whosevoice.systems import registry
 from whosevoice.systems.classical.scorers import normaliser_of
 from whosevoice.systems.classical.token_ears import WordEar
 from whosevoice.training.classical.spool import Spool
@@ -56,18 +57,31 @@ def trials(sides, order=2, n_meetings=MAX_ENROLLED_MEETINGS, n_words=None):
     return np.concatenate(scores), np.concatenate(labels)
 
 
+def shipped_trials(sides):
+    """Up to eight of a speaker's even meetings against every odd one."""
+    recogniser, speakers = registry.load("idiolect"), np.array([side["speaker"] for side in sides])
+    is_even = np.unique([side["session"] for side in sides], return_inverse=True)[1] % 2 == 0
+    minute = Evidence(np.empty(0), 60, "narrowband")
+    heard = np.array([recogniser.system.with_words(minute, map(" ".join, side["utterances"])) for side in sides])
+    names = np.unique(speakers[is_even])
+    voiceprints = recogniser.voiceprints(
+        [heard[is_even & (speakers == name)][:MAX_ENROLLED_MEETINGS] for name in names]
+    )
+    return recogniser.llrs(voiceprints, heard[~is_even]).ravel(), (speakers[~is_even, None] == names).ravel()
+
+
 def report(data):
-    sides, rows = read_sides(data), []
-    for label, settings in {
-        "Bigrams; up to 8 meetings enrolled, one tested": {},
-        "Single words": {"order": 1},
-        "Trigrams": {"order": 3},
-        "Bigrams; one meeting enrolled": {"n_meetings": 1},
-        "Bigrams; 300 words tested": {"n_words": 300},
-        "Bigrams; 30 words tested": {"n_words": 30},
-    }.items():
-        scores, is_target = trials(sides, **settings)
-        rows.append((label, f"{measure(scores, is_target).eer:.1%}", is_target.sum(), (~is_target).sum()))
+    sides = read_sides(data)
+    found = {
+        "Bigrams; up to 8 meetings enrolled, one tested": trials(sides),
+        "Single words": trials(sides, order=1),
+        "Trigrams": trials(sides, order=3),
+        "Bigrams; one meeting enrolled": trials(sides, n_meetings=1),
+        "Bigrams; 300 words tested": trials(sides, n_words=300),
+        "Bigrams; 30 words tested": trials(sides, n_words=30),
+        "The shipped background of read sentences": shipped_trials(sides),
+    }
+    rows = [(name, f"{measure(*each).eer:.1%}", each[1].sum(), (~each[1]).sum()) for name, each in found.items()]
     print_table(("`idiolect` on ICSI", "EER", "Targets", "Non-targets"), rows)
 
 

@@ -1,7 +1,7 @@
 """The Lincoln Laboratory papers' comparisons: python -m benchmarks.lincoln [--plot det.png]
 
 Everything is measured on `enrolled.txt` of `evaluation`, with the shipped systems unless a table says otherwise.
-It needs the extra `phones`, and takes about 20 minutes of one core.
+It needs the extra `phones`, and takes about 15 minutes of one core.
 """
 
 import argparse

@@ -26,7 +26,7 @@ def examples(page):
             yield from (
                 ("console", line) for line in re.findall(r"(?m)^\$ whosevoice ([^>\n]*)", block.replace("\\\n", ""))
             )
-        elif "websockets" not in block:
+        elif not re.search("websockets|imblearn", block):  # those need a server, or the reader's own arrays
             yield language, block
 
 
@@ -36,7 +36,9 @@ def desk(data, tmp_path, monkeypatch):
     interview = data / "conversations" / "interviews" / "interview03"
     files = {
         **dict.fromkeys(("alice-1.m4a", "alice.wav", "a.wav", "take-1.wav", "take-2.wav", "take-3.wav"), VOICE_A),
-        **dict.fromkeys(("alice-2.wav", "voicemail.amr", "call.wav", "caller.wav", "calls/one.wav"), MESSAGE_A),
+        **dict.fromkeys(
+            ("alice-2.wav", "voicemail.amr", "voicemail.wav", "call.wav", "caller.wav", "calls/one.wav"), MESSAGE_A
+        ),
         **{"b.wav": VOICE_B, "call.g729": CALL_B, "office.pcap": data / "captures" / "six-calls.pcap"},
         "interview.mp3": interview.with_suffix(".opus"),
     }

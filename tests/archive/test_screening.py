@@ -106,6 +106,8 @@ def test_threads_enrol_and_identify_at_once(voices, speech):
 def test_a_fusions_shares_are_those_of_the_voice_in_question(voices, monkeypatch):
     probe = samples_of(MESSAGE_B)[:30000], 16000
     assert wording.contributions(voices.identify(probe)[0]) == []
-    monkeypatch.setattr(Recogniser, "contributions", lambda self, prints, probe, index: {"one": index, "two": -1.25})
+    monkeypatch.setattr(
+        Recogniser, "contributions", lambda self, prints, probe, index, llr: {"one": index, "two": -1.25}
+    )
     assert voices.verify("A", probe).contributions == {"one": 0, "two": -1.25}
     assert wording.contributions(voices.identify(probe)[0]) == ["  one +1.0, two -1.2"]
