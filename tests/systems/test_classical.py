@@ -169,6 +169,15 @@ def test_a_system_trained_on_a_few_readers_tells_others_apart(no_sphinx, system,
     assert eer_on_others(saved.folder, readers) < 0.35
 
 
+def test_calibration_leaves_out_the_speakers_that_training_had(table, tmp_path):
+    trained = whosevoice.train("glds-svm", table, tmp_path / "own")
+    again = whosevoice.calibrate(table, tmp_path / "again", system=trained.folder)
+    assert (trained.speakers, again.speakers) == (12, 4)
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:11]))
+    with pytest.raises(whosevoice.FileError, match="has learnt from"):
+        whosevoice.calibrate(table, tmp_path / "third", system=again.folder)
+
+
 def test_any_systems_fuse_and_take_a_cohort(table, readers, tmp_path):
     fused = whosevoice.calibrate(table, tmp_path / "fused", system="compact+ivector").folder
     assert list(whosevoice.compare(VOICE_A, MESSAGE_A, system=fused).contributions) == ["compact", "ivector", "offset"]

@@ -1,16 +1,18 @@
 """Labelled recordings, as training and calibration take them."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from whosevoice.api import inputs, lists
 from whosevoice.api.lists import Labelled
-from whosevoice.errors import FileError
+from whosevoice.errors import FileError, file_errors
 from whosevoice.media import transcripts
 from whosevoice.media.recording import Line, Recording
 from whosevoice.parallel import ordered_map
@@ -48,6 +50,28 @@ def check_enough(data: lists.PathLike, sessions: Sequence[tuple[str, str]]) -> N
             f"at least {calibrating.MIN_SPEAKERS} speakers need speech in two or more recordings, and {n_repeated}"
             " have it; 30 or more, each recorded on several days, make a calibration trustworthy",
         )
+
+
+def having_learnt(recogniser: Recogniser, rows: Sequence[Labelled]) -> Recogniser:
+    return replace(recogniser, taught=recogniser.taught | set(map(_digest, rows)))
+
+
+def new_to(recogniser: Recogniser, rows: Sequence[Labelled], data: lists.PathLike) -> Sequence[Labelled]:
+    """Without the speakers that it has learnt from, whose scores are unlike anyone else's."""
+    if not (known := {row.speaker for row in rows if recogniser.taught and _digest(row) in recogniser.taught}):
+        return rows
+    kept = [row for row in rows if row.speaker not in known]
+    if len(calibrating.repeated_speakers([session_of(row) for row in kept])) < calibrating.MIN_SPEAKERS:
+        raise FileError(
+            data, f"{recogniser.name} has learnt from {len(known)} of these speakers; calibrate it on others"
+        )
+    log.warning("Leaving out the %d speakers that %s has learnt from", len(known), recogniser.name)
+    return kept
+
+
+def _digest(row: Labelled) -> str:
+    with file_errors(row.path), Path(row.path).open("rb") as binary:
+        return hashlib.file_digest(binary, "sha256").hexdigest()[:12]
 
 
 def session_of(row: Labelled) -> tuple[str, str]:

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from whosevoice.api import lists
-from whosevoice.api.examples import check_enough, hear_examples, hear_rows, read_enough, session_of
+from whosevoice.api.examples import (
+    check_enough,
+    having_learnt,
+    hear_examples,
+    hear_rows,
+    new_to,
+    read_enough,
+    session_of,
+)
 from whosevoice.api.lists import Labelled
 from whosevoice.api.results import SavedSystem
 from whosevoice.errors import Error, FileError
@@ -69,9 +77,8 @@ class Fitter:
         repeated = calibrating.repeated_speakers([session_of(row) for row in rows])
         speakers = {row.speaker for row in rows}
         tested = set(repeated[: max(len(speakers) // 2, calibrating.MIN_SPEAKERS)])
-        strangers = hear_examples(
-            recogniser, [row for row in rows if row.speaker not in tested], self.jobs, self.progress
-        )
+        cohort = [row for row in rows if row.speaker not in tested]
+        strangers = hear_examples(recogniser, cohort, self.jobs, self.progress)
         if len({each.speaker for each in strangers}) < _LEAST_COHORT_SPEAKERS:
             needed = 2 * _LEAST_COHORT_SPEAKERS
             raise FileError(self.data, f"normalising needs speech of {needed} speakers or more: half become the cohort")
@@ -81,7 +88,8 @@ class Fitter:
         elif isinstance(system, Classical):
             system = replace(system, norm=None)
         normalised = Normalised.among(system, method, *calibrating.labelled_evidence(strangers))
-        fitted = self.calibrate(replace(recogniser, system=normalised), [row for row in rows if row.speaker in tested])
+        recogniser = having_learnt(replace(recogniser, system=normalised), cohort)
+        fitted = self.calibrate(recogniser, [row for row in rows if row.speaker in tested])
         return replace(fitted, speakers=[*fitted.speakers, *(each.speaker for each in strangers)])
 
     def _calibrate_phrases(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> Fitted:
@@ -125,7 +133,8 @@ def calibrate(
     recogniser = fusing.of_named(name.split("+")) if name and registry.names_a_fusion(name) else registry.load(name)
     if reduce is not None:
         recogniser = classifiers.configure(recogniser, reduce)
-    return (fitter.normalise(recogniser, norm, rows) if norm else fitter.calibrate(recogniser, rows)).save(output)
+    new = new_to(recogniser, rows, data)
+    return (fitter.normalise(recogniser, norm, new) if norm else fitter.calibrate(recogniser, new)).save(output)
 
 
 def check_norm(norm: str | None) -> None:

@@ -3,10 +3,9 @@
 import random
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from whosevoice.api import lists
-from whosevoice.api.examples import as_item, read_enough, read_samples, read_transcript, session_of
+from whosevoice.api.examples import as_item, having_learnt, read_enough, read_samples, read_transcript, session_of
 from whosevoice.api.fitting import Fitted, Fitter, calibrate, check_norm
 from whosevoice.api.lists import Labelled
 from whosevoice.api.results import SavedSystem
@@ -69,7 +68,8 @@ def train(
             fitted = _train_mitll(trainer, fitter, held_out)
         else:
             fitted = fitter.calibrate(trainer.train(system), held_out)
-    return replace(fitted, speakers=[row.speaker for row in (*taught, *held_out)]).save(output)
+    speakers = [row.speaker for row in (*taught, *held_out)]
+    return Fitted(having_learnt(fitted.recogniser, taught), fitted.measures, speakers).save(output)
 
 
 def _split(rows: Sequence[Labelled], data: lists.PathLike) -> tuple[list[Labelled], list[Labelled]]:

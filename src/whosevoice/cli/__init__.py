@@ -44,8 +44,7 @@ def _options(
 def main() -> None:
     # `--jobs` decides the cores. This must be said before NumPy starts its own threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Looking for garbage among the objects that imports make takes a fifth of a short command's time.
-    gc.set_threshold(50_000)
+    # At exit, nothing needs collecting. The thresholds must stay: only the collector frees PyAV's resamplers.
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("whosevoice")

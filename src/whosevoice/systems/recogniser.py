@@ -26,12 +26,16 @@ class Voiceprints:
 
 @dataclass(frozen=True)
 class Recogniser:
-    """`name` is what the user called it, and `kind` says how its files are read."""
+    """`name` is what the user called it, and `kind` says how its files are read.
+
+    `taught` holds digests of the user's recordings that it has learnt from, on which it cannot be calibrated.
+    """
 
     name: str
     kind: str
     system: System
     calibration: Calibration | None
+    taught: frozenset[str] = frozenset()
 
     def extract(self, recording: Recording) -> Evidence:
         return self.system.extract(recording)

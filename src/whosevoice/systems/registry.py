@@ -134,17 +134,19 @@ def from_files(files: Files, name: str) -> Recogniser:
         module = SYSTEMS[_OTHER_KINDS.get(kind, kind)].module
         system = with_cohort(importlib.import_module(f"whosevoice.systems.{module}").load(files, name), files)
         calibration = None if manifest["calibration"] is None else Calibration.from_json(manifest["calibration"])
+        taught = frozenset(manifest.get("taught", ()))
     except Error:
         raise
     except Exception as error:  # the readers of JSON, ZIP and NumPy's arrays fail in a dozen ways
         raise ModelError(f"{name}: its files are damaged or incomplete ({error!r})") from None
-    return Recogniser(name, kind, system, calibration)
+    return Recogniser(name, kind, system, calibration, taught)
 
 
 def to_files(recogniser: Recogniser) -> dict[str, bytes]:
     """The manifest comes last, so that a folder whose writing was cut short is not taken for a system."""
     calibration = recogniser.calibration and recogniser.calibration.to_json()
-    manifest = {"format": FORMAT_VERSION, "kind": recogniser.kind, "calibration": calibration}
+    manifest: dict[str, object] = {"format": FORMAT_VERSION, "kind": recogniser.kind, "calibration": calibration}
+    manifest |= {"taught": sorted(recogniser.taught)} if recogniser.taught else {}
     return recogniser.system.files() | {MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}
 
 

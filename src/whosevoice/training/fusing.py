@@ -19,7 +19,8 @@ _MAX_TRIALS = 60_000
 
 def unfitted(parts: Sequence[Recogniser], name: str, kind: str) -> Recogniser:
     """It can hear examples, but not score them."""
-    return Recogniser(name, kind, Fusion(tuple(parts), Perceptron(np.empty(0))), None)
+    taught = frozenset().union(*(part.taught for part in parts))
+    return Recogniser(name, kind, Fusion(tuple(parts), Perceptron(np.empty(0))), None, taught)
 
 
 def of_named(names: Sequence[str]) -> Recogniser:
