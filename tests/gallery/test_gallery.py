@@ -147,7 +147,8 @@ def test_another_system_uses_the_gallery_after_the_files_are_gone(path, tmp_path
     (tmp_path / "a.opus").unlink()
     with whosevoice.open(path, "compact") as voices:
         direct = whosevoice.compare(VOICE_A, MESSAGE_A, system="compact")
-        assert voices.verify("A", MESSAGE_A).llr == pytest.approx(direct.llr, abs=0.02)
+        # A network in 8 bits can turn a change in the last bit of its input into one of a few thousandths.
+        assert voices.verify("A", MESSAGE_A).llr == pytest.approx(direct.llr, rel=0.01)
 
 
 def test_an_open_gallery_sees_what_others_write(voices, path):

@@ -26,11 +26,11 @@ log = logging.getLogger("whosevoice")
 
 def convert(model: bytes, original: Network) -> bytes | None:
     """None if the export has a layout that we do not know, or the result disagrees with it."""
-    speech = {file: _speech(file) for file in {*_TUNED_ON, *dict(_TRIED_ON)}}
-    trials = [extension.for_band(rows := speech[file][-n:], Filterbank().band(rows))[None] for file, n in _TRIED_ON]
     try:
         with one_thread_each():  # sums then come out the same every time
+            speech = {file: _speech(file) for file in {*_TUNED_ON, *dict(_TRIED_ON)}}
             converted = rebuild(model, _clips([speech[file] for file in _TUNED_ON]))
+        trials = [extension.for_band(rows := speech[file][-n:], Filterbank().band(rows))[None] for file, n in _TRIED_ON]
         network = Network(converted, original.name, is_optimised=True)
         cosine = np.min([unit_length(network(each)[0]) @ unit_length(original(each).ravel()) for each in trials])
     except Exception as error:  # whatever an unknown export does to the conversion, the original still serves
