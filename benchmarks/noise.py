@@ -104,7 +104,7 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("systems", nargs="*", default=["campplus", "compact", *CLASSIFIERS])
+    parser.add_argument("systems", nargs="*", default=["campplus", "compact", "jfa", "gmm-ubm", *CLASSIFIERS])
     parser.add_argument("--data", type=Path, default=SHARED / "data")
     parser.add_argument("--every", type=int, default=2, metavar="N", help="test on every Nth recording")
     parser.add_argument("--jobs", type=int)

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS
 from whosevoice.systems.classical import ears, token_ears
 from whosevoice.systems.packing import pack, unpack
+from whosevoice.training import augment
 from whosevoice.training.classical.trainer import MITLL_PARTS
 from whosevoice.types import NOTHING_HEARD, Evidence
 
@@ -167,6 +169,14 @@ def test_a_system_trained_on_a_few_readers_tells_others_apart(no_sphinx, system,
     saved = whosevoice.train(system, table, tmp_path / "own", components=16, **options)
     assert (saved.speakers, saved.recordings) == (12, 24)
     assert eer_on_others(saved.folder, readers) < 0.35
+
+
+@pytest.mark.parametrize("system", ["jfa", "mitll"])
+def test_strangers_in_one_babble_are_not_taken_for_each_other(no_sphinx, system, readers):
+    speech = [augment.at_level(samples_of(each[0].path), -26) for each in readers[:10]]
+    babble = sum(np.resize(each, 400_000) for each in speech[4:])
+    noisy = [(augment.mix(each, babble[at * 30_000 :][: len(each)], 3), 16000) for at, each in enumerate(speech[:4])]
+    assert "same" not in [whosevoice.compare(*pair, system=system).decision for pair in combinations(noisy, 2)]
 
 
 def test_calibration_leaves_out_the_speakers_that_training_had(table, tmp_path):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from whosevoice.features.filterbank import HOP, RATE
+from whosevoice.features.filterbank import HOP, RATE, bins_between
 from whosevoice.features.front_ends import Filterbank
 from whosevoice.features.speech import find_speech
 from whosevoice.media.recording import Recording, from_samples, regroup
@@ -13,18 +13,24 @@ from whosevoice.types import FRAMES_PER_SECOND, Band
 
 T = TypeVar("T")
 
+_TELEPHONE = bins_between(300, 3400)
+_DIGITAL_SILENCE_DECIBELS = 80
 _SECONDS = 30
 _LEAST_LAST_SECONDS = 10
 _LEAST_SPEECH_FRAMES = 20  # fewer cannot be normalised
 
 
 class Passage:
-    """`samples` are at 16 kHz, and `speech` has a flag for every 10 ms of them."""
+    """`samples` are at 16 kHz, and `speech` has a flag for every 10 ms of them.
+
+    `headroom` is how many decibels the loud speech stands above the quietest frames, in the telephone band.
+    """
 
     def __init__(self, samples: np.ndarray) -> None:
         self.samples, self.recording = samples, from_samples(samples, RATE)
         self.speech = np.zeros(len(samples) // HOP, bool)
         self.band: Band = "narrowband"
+        self.headroom = 0.0
         self._known: dict[Hashable, Any] = {}
         front_end = Filterbank()
         blocks = [(block.values, find_speech(front_end, block)) for block in front_end.blocks(self.recording)]
@@ -32,6 +38,9 @@ class Passage:
             values, flags = map(np.concatenate, zip(*blocks, strict=True))
             self.speech[1 : len(flags) + 1] = flags  # those frames start at their 10 ms, and are 25 ms long
             self.band = front_end.band(values[flags])
+            levels = 10 * np.log10(np.exp(values[:, _TELEPHONE]).sum(axis=1))
+            floor = np.percentile(levels[levels > levels.max() - _DIGITAL_SILENCE_DECIBELS], 5)
+            self.headroom = float(np.percentile(levels[flags], 90) - floor)
 
     @property
     def speech_seconds(self) -> float:

@@ -50,9 +50,8 @@ class Fusion:
         }
         listeners = {key: each for key, each in self._listeners.items() if key not in deaf}
         together = {key: each for key, each in listeners.items() if isinstance(each, Classical)}
-        heard = dict(
-            zip(together, extract_together(list(together.values()), recording), strict=True) if together else ()
-        )
+        found = extract_together(list(together.values()), recording) if together else []
+        heard = dict(zip(together, found, strict=True))
         heard |= {key: each.extract(recording) for key, each in listeners.items() if key not in heard}
         return self.join(heard)
 
@@ -127,7 +126,6 @@ def load(files: Files, name: str) -> Fusion:
     parts = []
     for index, part in enumerate(json.loads(files[PARTS_FILE])):
         own = {file.partition(".")[2]: data for file, data in files.items() if file.startswith(f"{index}.")}
-        parts.append(
-            replace(registry.from_files(own, name), name=part) if name != "mitll" or own else registry.load(part)
-        )
+        is_shipped = name == "mitll" and not own
+        parts.append(registry.load(part) if is_shipped else replace(registry.from_files(own, name), name=part))
     return Fusion(tuple(parts), Perceptron(np.load(io.BytesIO(files[WEIGHTS_FILE]))["weights"]))

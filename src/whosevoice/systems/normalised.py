@@ -51,6 +51,10 @@ class Normalised:
     def fingerprint(self) -> str:
         return self.system.fingerprint
 
+    @property
+    def headroom(self) -> Any:
+        return getattr(self.system, "headroom", None)
+
     def extract(self, recording: Recording) -> Evidence:
         return self.system.extract(recording)
 

@@ -13,6 +13,8 @@ from whosevoice.scoring.calibration import Calibrated, Calibration, Quality
 from whosevoice.systems.protocol import System
 from whosevoice.types import Evidence, Floats, main_band
 
+_CLEAR_DECIBELS, _DECIBELS_TO_A_TENTH = 36, 17
+
 log = logging.getLogger("whosevoice")
 
 
@@ -22,6 +24,7 @@ class Voiceprints:
 
     native: Any
     quality: Quality
+    headrooms: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Recogniser:
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Voiceprints:
         try:
-            return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled))
+            return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled), self._headrooms(enrolled))
         except ValueError as error:  # arrays whose shapes disagree
             raise ModelError(f"{self.name}: its files do not fit each other or the voiceprints ({error})") from None
 
@@ -51,7 +54,16 @@ class Recogniser:
         scores = self.system.score(voiceprints.native, probes)
         if self.calibration is None:
             return Calibrated(scores, scores)
-        return self.calibration.apply(scores, voiceprints.quality, quality_of([[each] for each in probes])[:, None])
+        sides = [[each] for each in probes]
+        assessed = self.calibration.apply(scores, voiceprints.quality, quality_of(sides)[:, None])
+        if voiceprints.headrooms is None or (headrooms := self._headrooms(sides)) is None:
+            return assessed
+        return _doubted(assessed, np.maximum.outer(headrooms, voiceprints.headrooms))
+
+    def _headrooms(self, sides: Sequence[Sequence[Evidence]]) -> Floats | None:
+        """None unless the system is one that noise misleads, and so measures it."""
+        headroom = getattr(self.system, "headroom", None)
+        return np.array([headroom(side) for side in sides]) if headroom else None
 
     def assess_one(self, voiceprints: Voiceprints, probe: Evidence) -> tuple[Floats, Floats]:
         """The standardised score and the LLR against each speaker."""
@@ -81,6 +93,12 @@ class Recogniser:
     def warn_if_uncalibrated(self) -> None:
         if self.calibration is None:
             log.warning(self.calibration_advice)
+
+
+def _doubted(assessed: Calibrated, headrooms: Floats) -> Calibrated:
+    """Two sides in one noise sound alike whoever speaks, so evidence for a match shrinks if both are noisy."""
+    shares = 10 ** (np.minimum(headrooms - _CLEAR_DECIBELS, 0) / _DECIBELS_TO_A_TENTH)
+    return Calibrated(*(np.minimum(each, shares * each) for each in (assessed.z, assessed.llrs)))
 
 
 def quality_of(sides: Sequence[Sequence[Evidence]]) -> Quality:

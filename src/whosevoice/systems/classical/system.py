@@ -30,6 +30,7 @@ from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
 
 SETTINGS_FILE = "model.json"
 
+_ALL_THE_HEADROOM = 100.0  # noise does not change a transcript
 _MODELS = {
     "gmm-ubm": "gmm_ubm.GmmUbm",
     "glds-svm": "svms.GldsSvm",
@@ -99,24 +100,31 @@ class Classical:
         ears = (self.ears[band] for band in bands)
         arrays = [ear.tally([]) if has_words else ear.summarise(passage) for ear in ears]
         views = [Evidence(each, passage.speech_seconds, band) for each, band in zip(arrays, bands, strict=True)]
-        return Evidence(pack(views), passage.speech_seconds, passage.band)
+        return Evidence(_pack(passage.headroom, views), passage.speech_seconds, passage.band)
 
     def with_words(self, evidence: Evidence, lines: Iterable[str]) -> Evidence:
         tallied = self.ears["narrowband"].tally(written_utterances(lines))
-        return replace(evidence, values=pack([Evidence(tallied, evidence.speech_seconds, "narrowband")]))
+        return replace(
+            evidence, values=_pack(_ALL_THE_HEADROOM, [Evidence(tallied, evidence.speech_seconds, "narrowband")])
+        )
 
     def combine(self, parts: Sequence[Evidence]) -> Evidence:
         if len(heard := [each for each in parts if len(each.values)]) < 2:
             return heard[0] if heard else NOTHING_HEARD
         by_band: dict[Band, list[Evidence]] = {}
-        for view in (view for each in heard for view in unpack(each.values)):
+        for view in (view for each in heard for view in unpack(each.values)[1:]):
             by_band.setdefault(view.band, []).append(view)
         merged = [
             Evidence(self.ears[band].merge([each.values for each in views]), _seconds(views), band)
             for band, views in by_band.items()
         ]
         # Where wideband speech holds the most time, some of the views are wideband.
-        return Evidence(pack(merged), _seconds(heard), main_band(heard))
+        return Evidence(_pack(self.headroom(heard), merged), _seconds(heard), main_band(heard))
+
+    def headroom(self, recordings: Sequence[Evidence]) -> float:
+        """The decibels by which this speech stands above its noise, on average."""
+        found = [unpack(each.values)[0].values[0] for each in recordings]
+        return float(np.average(found, weights=[each.speech_seconds for each in recordings]))
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
         return _Speakers(self, enrolled)
@@ -143,7 +151,7 @@ class Classical:
 
     @cached_property
     def views(self) -> Memo[dict[Band, Evidence]]:
-        return Memo(lambda batch: ({view.band: view for view in unpack(each.values)} for each in batch))
+        return Memo(lambda batch: ({view.band: view for view in unpack(each.values)[1:]} for each in batch))
 
     def model(self, band: Band) -> Model:
         kind = _model_class(self.kind)
@@ -192,6 +200,10 @@ def load(files: Files, name: str) -> Classical:
 def _model_class(kind: str) -> Any:
     module, name = _MODELS[kind].split(".")
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+
+def _pack(headroom: float, views: Sequence[Evidence]) -> Floats:
+    return pack([replace(NOTHING_HEARD, values=np.array([headroom])), *views])
 
 
 def _seconds(parts: Sequence[Evidence]) -> float:
