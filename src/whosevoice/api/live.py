@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import select
+import signal
 import socket
 import struct
 import sys
@@ -111,18 +112,36 @@ def follow(
             yield from held.values()
             held.clear()
 
-    receiver = Receiver()
-    try:
+    with _ended_by_interrupt(pipe):
         for receiver in follow_capture(pipe, file, payload_types):
             yield from answers(receiver)
-    except KeyboardInterrupt:  # Ctrl-C is how people stop tcpdump, and the calls still deserve their last lines
-        receiver.close()
-        for call in looks.calls.values():
-            call.busy = False
-        yield from answers(receiver)
-        raise
     if not looks.n_streams:
         raise FileError(file, "the capture holds no RTP stream")
+
+
+@contextlib.contextmanager
+def _ended_by_interrupt(pipe: BinaryIO) -> Iterator[None]:
+    """Ctrl-C is how people stop tcpdump, and the calls still deserve their last lines.
+
+    An exception could land anywhere, so the first one only ends the pipe, and is raised once the calls are answered.
+    """
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not is_ours or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def end(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), pipe.fileno())
+        os.close(nothing)
+
+    signal.signal(signal.SIGINT, end)
+    try:
+        yield
+    finally:
+        was_interrupted = signal.signal(signal.SIGINT, signal.default_int_handler) is not end
+    if was_interrupted:
+        raise KeyboardInterrupt
 
 
 def _has_more(pipe: BinaryIO) -> bool:

@@ -1,8 +1,7 @@
 """The main job: `demo`, `enroll`, `identify`, `verify` and `compare`."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, BadParameter, Option
@@ -81,12 +80,7 @@ def identify(
     """Name each voice in each file, or say that it is unknown."""
     with progress_bar() as progress, whosevoice.open(gallery, system, jobs=jobs, progress=progress) as voices:
         results = voices.identify_each(files, false_accept=false_accept, resume=resume, cluster=cluster, **pick)
-        try:
-            _present_answers(results, as_json, wording.identification)
-        except KeyboardInterrupt as interrupt:
-            # It may come while a line is being printed. Piped calls must still hear of it, to give their last lines.
-            first = cast(Generator[Any, None, None], results).throw(interrupt)
-            _present_answers(chain([first], results), as_json, wording.identification)
+        _present_answers(results, as_json, wording.identification)
 
 
 @app.command()
