@@ -82,6 +82,7 @@ def test_interrupting_a_pipe_still_ends_every_stream(voices, datagrams):
         process.stdin.flush()
         first = process.stdout.readline()
         process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
         lines = json_lines(first + process.stdout.read())
     assert sorted(line["ssrc"] for line in lines if line["final"]) == [11, 22]
 
