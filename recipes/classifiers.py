@@ -5,9 +5,7 @@
 A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about six minutes of one core.
 """
 
-from dataclasses import replace
-from functools import cache, cached_property
-from itertools import product
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +16,12 @@ from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.media.recording import from_samples
-from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.systems import registry
 from whosevoice.systems.classifiers import ClassifierSystem, cohort
 from whosevoice.systems.classifiers.detection import thin
 from whosevoice.systems.classifiers.settings import Settings
-from whosevoice.systems.classifiers.system import COHORT_FILE, discounted, shared_noise
-from whosevoice.systems.recogniser import Recogniser, quality_of
+from whosevoice.systems.classifiers.system import COHORT_FILE
+from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import augment, classifiers
 from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import over_telephone
@@ -43,7 +40,6 @@ SETTINGS = [
 # Voices, and frames of each.
 ROLES = {"rivals": (24, 800), "impostors": (80, 128), "others": (120, 64)}
 NOISY_EVERY = 4
-N_NOISY_VOICES = 10
 
 
 class Builder:
@@ -74,54 +70,13 @@ class Builder:
     def examples(self):
         return hear_examples(Recogniser("", "", self.listener, None), self.rows[::2], self.jobs)
 
-    @cached_property
-    def noisy_strangers(self):
-        """For each noise, level and band: enrolled voices, and other people's recordings in that same noise."""
-        rng, by_speaker, scenes = np.random.default_rng(1), {}, []
-        for row in self.rows:
-            by_speaker.setdefault(row.speaker, []).append(row)
-        speakers, read = list(by_speaker.values()), cache(read_samples)
-
-        def hear(row, noise, decibels, is_telephone):
-            samples = read(row)
-            samples = augment.mix(samples, np.resize(np.roll(noise, rng.integers(len(noise))), len(samples)), decibels)
-            return self.listener.extract(over_telephone(samples, rng) if is_telephone else from_samples(samples, RATE))
-
-        for kind, (decibels, is_telephone) in product(NOISES, ((15, False), (8, True), (8, False), (0, False))):
-            scene = (self.background.noise(kind, 30 * RATE, rng), decibels, is_telephone)
-            order = [speakers[index] for index in rng.permutation(len(speakers))]
-            voices = [[hear(row, *scene) for row in rows[: rng.choice((1, 4))]] for rows in order[:N_NOISY_VOICES]]
-            probes = [hear(rows[0], *scene) for rows in order[N_NOISY_VOICES:]]
-            voices = [heard for voice in voices if (heard := [each for each in voice if each.is_enough])]
-            scenes.append((voices, [probe for probe in probes if probe.is_enough]))
-        return scenes
-
-    def noise_penalty(self, recogniser):
-        """The least under which `compare` accepts at most half the promised share of strangers, in every scene."""
-        calibration, scenes = recogniser.calibration, []
-        for voices, probes in self.noisy_strangers:
-            voiceprints, probed = recogniser.voiceprints(voices), quality_of([[probe] for probe in probes])[:, None]
-            scores = recogniser.system.score(voiceprints.native, probes)
-            scenes.append((scores, shared_noise(voiceprints.native, probes), voiceprints.quality, probed))
-
-        def share_accepted(penalty, scores, noise, *sides):
-            found = calibration.apply(discounted(scores, noise, penalty), *sides)
-            trials = zip(found.z.reshape(-1, 1), found.llrs.reshape(-1, 1), strict=True)
-            return np.mean([calibration.tail.accepts(z, llrs, 0, FALSE_ACCEPT) for z, llrs in trials])
-
-        for penalty in np.geomspace(0.001, 10, 41).round(4).tolist():
-            if all(share_accepted(penalty, *scene) <= FALSE_ACCEPT / 2 for scene in scenes):
-                return penalty
-        raise SystemExit(f"{recogniser.name}: no penalty keeps noisy strangers out")
-
     def system(self, settings):
         name, packed_cohort = settings.learner, (WEIGHTS / COHORT_FILE).read_bytes()
         recogniser = Recogniser(name, name, ClassifierSystem(settings, packed_cohort), None)
         recogniser, measures = classifiers.calibrate(recogniser, self.examples)
-        settings = replace(settings, noise_penalty=self.noise_penalty(recogniser))
-        registry.save(replace(recogniser, system=ClassifierSystem(settings, packed_cohort)), WEIGHTS / name)
+        registry.save(recogniser, WEIGHTS / name)
         (WEIGHTS / name / COHORT_FILE).unlink()
-        print(name, measures, f"noise penalty {settings.noise_penalty}", flush=True)
+        print(name, measures, flush=True)
 
 
 def standardised(roles):

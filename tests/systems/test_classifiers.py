@@ -74,7 +74,7 @@ def test_only_speakers_whose_recordings_changed_are_fitted_again():
     system, a, b = registry.load("vq").system, samples_of(VOICE_A), samples_of(VOICE_B)
     before = system.voiceprints([[hear(a)], [hear(b)]])
     after = system.voiceprints([[hear(a)], [hear(b), hear(b[:32000])]])
-    assert [old is new for old, new in zip(before, after, strict=True)] == [True, False]
+    assert [old is new for old, new in zip(before.enrolled, after.enrolled, strict=True)] == [True, False]
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -117,8 +117,7 @@ def test_a_chain_of_every_step_is_saved_and_copes_with_half_a_second(tmp_path):
     assert recogniser.system.settings.chain == "pca:4,edit,condense,vq:24,select:3,lda:2"
     assert recogniser.calibration is None
     heard = hear(samples_of(VOICE_A))
-    [voice] = recogniser.system.voiceprints([[replace(heard, values=heard.values[:30])]])
-    detector = recogniser.system.detector(voice, "wideband")
+    detector = recogniser.system.detector([replace(heard, values=heard.values[:30])])
     assert detector.input_names() == ["x1", "x2"]
     assert detector.classifier.classes_.tolist() == [0, 1]
     assert detector.classifier.n_samples_fit_ <= 48
@@ -140,8 +139,7 @@ def test_the_printed_rules_give_the_classifiers_output(gallery):
     strengths = (1 / (1 + np.abs((x[:, None] - bells[0]) / bells[1]) ** (2 * bells[2]))).prod(axis=0)
     y = np.average([x @ rule.slopes + rule.constant for rule in found], weights=strengths)
     system = registry.load("anfis").system
-    [voice] = system.voiceprints([[system.extract(load(VOICE_B)[0])]])
-    outputs = system.detector(voice, "wideband").classifier.outputs([x])
+    outputs = system.detector([system.extract(load(VOICE_B)[0])]).classifier.outputs([x])
     np.testing.assert_allclose(outputs[0], -np.abs(y - np.array([1, 2])), atol=1e-4)
 
 

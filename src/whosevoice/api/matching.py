@@ -42,8 +42,7 @@ class Matcher:
             revision = recordings.revision(self._database)
             if self._enrolled is None or self._revision != revision:
                 entries, census, has_grown = recordings.entries_since(self._database, self.fingerprint, self._census)
-                if hasattr(self.recogniser.system, "check_gallery"):  # before hours go into hearing everyone
-                    self.recogniser.system.check_gallery(len({entry.speaker for entry in entries}))
+                self.recogniser.check_gallery(len({entry.speaker for entry in entries}))  # before hearing them all
                 evidence = self._by_speaker(entries)
                 if self._enrolled and has_grown:
                     self._enrolled = self._enrolled.joined_by(evidence)

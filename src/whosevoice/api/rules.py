@@ -13,6 +13,7 @@ from whosevoice.learning.classifiers.anfis import Anfis, rule_grid
 from whosevoice.systems.classifiers import ClassifierSystem
 from whosevoice.systems.registry import chosen_name
 from whosevoice.text import replacing
+from whosevoice.types import main_band
 
 MAX_PLOTTED_SPEAKERS = 20
 
@@ -68,8 +69,7 @@ def fuzzy_rules(
     wanted = list(dict.fromkeys(map(clean_name, names))) or enrolled.names
     if plot is not None and len(wanted) > MAX_PLOTTED_SPEAKERS:
         raise FileError(plot, f"a plot holds at most {MAX_PLOTTED_SPEAKERS} speakers; name those that you want")
-    chosen = dict(zip(wanted, classifiers.voiceprints([enrolled.evidence[name] for name in wanted]), strict=True))
-    fitted = {name: classifiers.detector(voice, voice.band) for name, voice in chosen.items()}
+    fitted = {name: classifiers.detector(enrolled.evidence[name]) for name in wanted}
     if plot is not None:
         from whosevoice.learning.classifiers.rule_plot import plot_rules
 
@@ -79,7 +79,7 @@ def fuzzy_rules(
     return [
         rule
         for name, each in fitted.items()
-        for rule in _rules(name, chosen[name].band, each.classifier, each.input_names())
+        for rule in _rules(name, main_band(enrolled.evidence[name]), each.classifier, each.input_names())
     ]
 
 

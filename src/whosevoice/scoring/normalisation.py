@@ -23,7 +23,9 @@ Cohort: TypeAlias = tuple[Sequence[Evidence], Integers]
 
 
 class Scorer(Protocol):
-    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Any: ...
+    """The part of a system that scores. Each of `enrolled` is a sequence of one speaker's evidence."""
+
+    def voiceprints(self, enrolled: Sequence[Any]) -> Any: ...
 
     def score(self, voiceprints: Any, probes: Sequence[Evidence]) -> Floats: ...
 

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -25,14 +25,6 @@ WEIGHTS_FILE = "perceptron.npz"
 
 
 @dataclass(frozen=True, eq=False)
-class _Speakers:
-    """For each part, the speakers that it has heard, and their voiceprints."""
-
-    n_speakers: int
-    parts: Sequence[tuple[Integers, Voiceprints | None]]
-
-
-@dataclass(frozen=True, eq=False)
 class Fusion:
     """Evidence is packed from that of the parts, once for those that share a fingerprint."""
 
@@ -44,6 +36,7 @@ class Fusion:
         return hashlib.sha256(" ".join(self._listeners).encode()).hexdigest()[:16]
 
     def extract(self, recording: Recording) -> Evidence:
+        recording = replace(recording, transcript=cache(recording.transcript))
         # Recognising words would take several times as long as all the rest, and adds nothing to them.
         deaf = {
             each.system.fingerprint for each in self.parts if each.kind == "idiolect" and not recording.transcript()
@@ -73,28 +66,23 @@ class Fusion:
         own = unpack(evidence.values) if len(evidence.values) else [NOTHING_HEARD] * len(self._listeners)
         return dict(zip(self._listeners, own, strict=True))
 
-    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Memo[Floats]:
+        """They give a probe's LLRs by each part, and keep them, since an answer's shares need them again."""
         speakers, parts = [self.by_part(each) for each in enrolled], []
         for index, part in enumerate(self.parts):
             sides = [[each[index] for each in speaker if each[index].is_enough] for speaker in speakers]
             heard = np.flatnonzero(list(map(len, sides)))
             parts.append((heard, part.voiceprints([sides[at] for at in heard]) if len(heard) else None))
-        return _Speakers(len(enrolled), parts)
+        return Memo(partial(self._assess, len(enrolled), parts))
 
-    def part_llrs(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+    def part_llrs(self, voiceprints: Memo[Floats], probes: Sequence[Evidence]) -> Floats:
         """[n_probes, n_speakers, n_parts], and NaN where a part has nothing to go by."""
-        llrs = np.full((len(probes), voiceprints.n_speakers, len(self.parts)), np.nan, np.float32)
-        columns = zip(self.parts, voiceprints.parts, zip(*self.by_part(probes), strict=True), strict=True)
-        for index, (part, (speakers, own), heard) in enumerate(columns):
-            if own and len(rows := np.flatnonzero([each.is_enough for each in heard])):
-                llrs[rows[:, None], speakers, index] = part.llrs(own, [heard[at] for at in rows])
-        return llrs
+        return np.array(voiceprints(probes))
 
-    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+    def score(self, voiceprints: Memo[Floats], probes: Sequence[Evidence]) -> Floats:
         return self.perceptron.shares(self.part_llrs(voiceprints, probes)).sum(axis=2)
 
-    def shares(self, voiceprints: _Speakers, probe: Evidence, index: int) -> dict[str, float]:
-        """What each part adds to the score against one speaker."""
+    def shares(self, voiceprints: Memo[Floats], probe: Evidence, index: int) -> dict[str, float]:
         shares = self.perceptron.shares(self.part_llrs(voiceprints, [probe])[:, index])[0]
         return {part.name: share for part, share in zip(self.parts, shares.tolist(), strict=False)}
 
@@ -115,6 +103,17 @@ class Fusion:
     def by_part(self) -> Memo[list[Evidence]]:
         keys = [part.system.fingerprint for part in self.parts]
         return Memo(lambda batch: ([pieces[key] for key in keys] for pieces in map(self.pieces, batch)))
+
+    def _assess(
+        self, n_speakers: int, known: Sequence[tuple[Integers, Voiceprints | None]], probes: Sequence[Evidence]
+    ) -> Floats:
+        """`known` has, for each part, the speakers that it has heard and their voiceprints."""
+        llrs = np.full((len(probes), n_speakers, len(self.parts)), np.nan, np.float32)
+        columns = zip(self.parts, known, zip(*self.by_part(probes), strict=True), strict=True)
+        for index, (part, (speakers, own), heard) in enumerate(columns):
+            if own and len(rows := np.flatnonzero([each.is_enough for each in heard])):
+                llrs[rows[:, None], speakers, index] = part.llrs(own, [heard[at] for at in rows])
+        return llrs
 
     @cached_property
     def _listeners(self) -> dict[str, System]:

@@ -4,28 +4,21 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.normalisation import Cohort, Normaliser
+from whosevoice.systems.bands import BANDS, ByBand
 from whosevoice.systems.packing import pack, unpack
 from whosevoice.systems.protocol import Files, System
-from whosevoice.types import Band, Evidence, Floats, Integers, main_band
+from whosevoice.types import Band, Evidence, Floats, Integers
 
 COHORT_FILE = "cohort.npz"
 
 _MAX_IN_A_BAND = 200
 _LEAST_IN_A_BAND = 6
-
-
-class _Speakers:
-    """For each band of speaker, and each band of probe as it is needed, the normaliser's voiceprints."""
-
-    def __init__(self, enrolled: Sequence[Sequence[Evidence]]) -> None:
-        self.enrolled, self.bands = enrolled, np.array([main_band(each) for each in enrolled])
-        self.built: dict[tuple[Band, Band], Any] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +35,7 @@ class Normalised:
         """The cohort is these speakers' longest recordings in each band, one of each before a second of any."""
         labels, chosen = np.unique(speakers, return_inverse=True)[1], []
         longest = sorted(range(len(evidence)), key=lambda at: -evidence[at].speech_seconds)
-        for band in ("wideband", "narrowband"):
+        for band in BANDS:
             own = np.array([at for at in longest if evidence[at].band == band], int)
             chosen += own[in_rounds(labels[own])[:_MAX_IN_A_BAND]].tolist()
         return cls(system, method, [evidence[at] for at in chosen], labels[chosen])
@@ -51,33 +44,17 @@ class Normalised:
     def fingerprint(self) -> str:
         return self.system.fingerprint
 
-    @property
-    def headroom(self) -> Any:
-        return getattr(self.system, "headroom", None)
-
     def extract(self, recording: Recording) -> Evidence:
         return self.system.extract(recording)
 
     def combine(self, parts: Sequence[Evidence]) -> Evidence:
         return self.system.combine(parts)
 
-    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
-        return _Speakers(enrolled)
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> ByBand:
+        return ByBand(enrolled, lambda *bands: self._normalisers[bands])
 
-    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
-        scores = np.zeros((len(probes), len(voiceprints.enrolled)), np.float32)
-        bands = np.array([each.band for each in probes])
-        for pair, normaliser in self._normalisers.items():
-            columns, rows = np.flatnonzero(voiceprints.bands == pair[0]), np.flatnonzero(bands == pair[1])
-            if len(columns) and len(rows):
-                if pair not in voiceprints.built:
-                    voiceprints.built[pair] = normaliser.voiceprints(
-                        [voiceprints.enrolled[at] for at in columns.tolist()]
-                    )
-                scores[np.ix_(rows, columns)] = normaliser.score(
-                    voiceprints.built[pair], [probes[at] for at in rows.tolist()]
-                )
-        return scores
+    def score(self, voiceprints: ByBand, probes: Sequence[Evidence]) -> Floats:
+        return voiceprints.score(probes)
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
         return replace(self, system=self.system.learn(evidence, speakers))
@@ -94,8 +71,7 @@ class Normalised:
             chosen = own if len(own) >= _LEAST_IN_A_BAND else list(range(len(self.cohort)))
             return [self.cohort[at] for at in chosen], self.speakers[chosen]
 
-        bands: tuple[Band, ...] = ("wideband", "narrowband")
-        return {(a, b): Normaliser(self.system, self.method, members(a), members(b)) for a in bands for b in bands}
+        return {(a, b): Normaliser(self.system, self.method, members(a), members(b)) for a in BANDS for b in BANDS}
 
 
 def in_rounds(labels: Integers) -> Integers:

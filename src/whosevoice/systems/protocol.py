@@ -1,9 +1,10 @@
 """What every system offers. Calibration, decisions, batching and caching are written once, around this."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from whosevoice.media.recording import Recording
+from whosevoice.scoring.doubt import Doubt
 from whosevoice.types import Evidence, Floats
 
 Files: TypeAlias = Mapping[str, bytes]
@@ -34,3 +35,30 @@ class System(Protocol):
 
     def files(self) -> dict[str, bytes]:
         """What `load` needs to give this system again."""
+
+
+@runtime_checkable
+class MisledByNoise(Protocol):
+    """A system to which strangers in one noise sound alike."""
+
+    @property
+    def doubt(self) -> Doubt: ...
+
+    def headroom(self, recordings: Sequence[Evidence]) -> float:
+        """The decibels by which this speech stands above its noise, on average."""
+
+
+@runtime_checkable
+class Itemised(Protocol):
+    """A system whose score is the sum of its parts' shares."""
+
+    def shares(self, voiceprints: Any, probe: Evidence, index: int) -> dict[str, float]:
+        """What each part adds to the score against one speaker."""
+
+
+@runtime_checkable
+class Limited(Protocol):
+    """A system that takes only so many speakers."""
+
+    def check_gallery(self, n_speakers: int) -> None:
+        """Raises `ModelError` if they are too many."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,23 @@ import numpy as np
 from whosevoice.errors import ModelError
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.calibration import Calibrated, Calibration, Quality
-from whosevoice.systems.protocol import System
+from whosevoice.systems.normalised import Normalised
+from whosevoice.systems.protocol import Itemised, Limited, MisledByNoise, System
 from whosevoice.types import Evidence, Floats, main_band
-
-_CLEAR_DECIBELS, _DECIBELS_TO_A_TENTH = 36, 17
 
 log = logging.getLogger("whosevoice")
 
 
 @dataclass(frozen=True)
 class Voiceprints:
-    """Some speakers in the system's own form, and how much speech of which band each stands on."""
+    """Some speakers in the system's own form, and how much speech of which band each stands on.
+
+    `headrooms` is empty unless the system is one that noise misleads.
+    """
 
     native: Any
     quality: Quality
-    headrooms: Floats | None = None
+    headrooms: Floats
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Recogniser:
     def extract(self, recording: Recording) -> Evidence:
         return self.system.extract(recording)
 
+    def check_gallery(self, n_speakers: int) -> None:
+        if isinstance(self._core, Limited):
+            self._core.check_gallery(n_speakers)
+
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Voiceprints:
         try:
             return Voiceprints(self.system.voiceprints(enrolled), quality_of(enrolled), self._headrooms(enrolled))
@@ -56,14 +63,9 @@ class Recogniser:
             return Calibrated(scores, scores)
         sides = [[each] for each in probes]
         assessed = self.calibration.apply(scores, voiceprints.quality, quality_of(sides)[:, None])
-        if voiceprints.headrooms is None or (headrooms := self._headrooms(sides)) is None:
+        if self._misled is None:
             return assessed
-        return _doubted(assessed, np.maximum.outer(headrooms, voiceprints.headrooms))
-
-    def _headrooms(self, sides: Sequence[Sequence[Evidence]]) -> Floats | None:
-        """None unless the system is one that noise misleads, and so measures it."""
-        headroom = getattr(self.system, "headroom", None)
-        return np.array([headroom(side) for side in sides]) if headroom else None
+        return self._misled.doubt.apply(assessed, self._headrooms(sides), voiceprints.headrooms)
 
     def assess_one(self, voiceprints: Voiceprints, probe: Evidence) -> tuple[Floats, Floats]:
         """The standardised score and the LLR against each speaker."""
@@ -74,9 +76,9 @@ class Recogniser:
         self, voiceprints: Voiceprints, probe: Evidence, index: int, llr: float
     ) -> dict[str, float] | None:
         """For a fusion, each part's share of the LLR against one speaker. With `offset`, they add up to it."""
-        if not hasattr(self.system, "shares"):
+        if self._itemised is None:
             return None
-        shares = self.system.shares(voiceprints.native, probe, index)
+        shares = self._itemised.shares(voiceprints.native, probe, index)
         shares["offset"] = llr - sum(shares.values())
         return {name: round(share, 3) + 0 for name, share in shares.items()}
 
@@ -94,11 +96,21 @@ class Recogniser:
         if self.calibration is None:
             log.warning(self.calibration_advice)
 
+    def _headrooms(self, sides: Sequence[Sequence[Evidence]]) -> Floats:
+        return np.array([self._misled.headroom(side) for side in sides] if self._misled else [])
 
-def _doubted(assessed: Calibrated, headrooms: Floats) -> Calibrated:
-    """Two sides in one noise sound alike whoever speaks, so evidence for a match shrinks if both are noisy."""
-    shares = 10 ** (np.minimum(headrooms - _CLEAR_DECIBELS, 0) / _DECIBELS_TO_A_TENTH)
-    return Calibrated(*(np.minimum(each, shares * each) for each in (assessed.z, assessed.llrs)))
+    @property
+    def _core(self) -> System:
+        return self.system.system if isinstance(self.system, Normalised) else self.system
+
+    # Checking a protocol takes longer than a network's trial, so it is done once.
+    @cached_property
+    def _misled(self) -> MisledByNoise | None:
+        return self._core if isinstance(self._core, MisledByNoise) else None
+
+    @cached_property
+    def _itemised(self) -> Itemised | None:
+        return self.system if isinstance(self.system, Itemised) else None
 
 
 def quality_of(sides: Sequence[Sequence[Evidence]]) -> Quality:

@@ -16,7 +16,7 @@ from whosevoice.systems.normalised import Normalised
 from whosevoice.systems.protocol import System
 from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.training.versions import N_WHOLE_VERSIONS
-from whosevoice.types import Evidence, Floats, Mask
+from whosevoice.types import Evidence, Floats, Integers, Mask
 
 MIN_SPEAKERS = 4
 
@@ -110,7 +110,7 @@ def draw_trials(
     overall = np.nansum(np.atleast_3d(scores), axis=2)
     rows, columns = speakers[probed, None], speakers[enrolled]
     targets = np.flatnonzero((rows == columns) & (sessions[probed, None] != sessions[enrolled]))
-    non_targets = rng.permutation(np.flatnonzero(_are_similar(overall, rows, columns)))[:_MAX_NON_TARGETS]
+    non_targets = rng.permutation(np.flatnonzero(similar_strangers(overall, rows, columns)))[:_MAX_NON_TARGETS]
     chosen = np.concatenate([targets, non_targets])
     row, column = np.unravel_index(chosen, overall.shape)
     first, second = quality_of(voices)[column], quality_of([[each] for each in probes])[row]
@@ -133,7 +133,8 @@ def _sides(examples: Sequence[Example]) -> list[tuple[tuple[str, str], list[Evid
     return sides
 
 
-def _are_similar(scores: Floats, rows: np.ndarray, columns: np.ndarray) -> Mask:
+def similar_strangers(scores: Floats, rows: Integers, columns: Integers) -> Mask:
+    """The trials of the more similar half of the pairs of strangers. The speakers are broadcast against the scores."""
     n_speakers = max(rows.max(), columns.max()) + 1
     pairs, inverse = np.unique(rows * n_speakers + columns, return_inverse=True)
     inverse = inverse.reshape(scores.shape)

@@ -12,7 +12,7 @@ from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.training import calibrating
 from whosevoice.training.calibrating import Example, Trials
 from whosevoice.training.versions import N_WHOLE_VERSIONS
-from whosevoice.types import Evidence, Floats, Integers, Mask
+from whosevoice.types import Evidence, Integers
 
 _MAX_ENROLLED = 208
 _ENROLLED_RUNS, _PROBE_RUNS = (1, 1, 3, 6), (1, 1, 1, 1, 1, 3)
@@ -38,7 +38,8 @@ def calibrate(recogniser: Recogniser, examples: Sequence[Example]) -> tuple[Reco
     probes = [system.combine(run) for run in runs]
     scores = system.score(system.voiceprints(voices), probes)
     same_speaker, same_session = np.moveaxis(probe_keys[:, None] == voice_keys, -1, 0)
-    row, column = np.nonzero(same_speaker & ~same_session | _similar(scores, probe_keys[:, 0], voice_keys[:, 0]))
+    are_similar = calibrating.similar_strangers(scores, probe_keys[:, :1], voice_keys[:, 0])
+    row, column = np.nonzero(same_speaker & ~same_session | are_similar)
     first, second = quality_of(voices)[column], quality_of([[probe] for probe in probes])[row]
     return calibrating.fit_to_trials(recogniser, Trials(scores[row, column], same_speaker[row, column], first, second))
 
@@ -68,11 +69,3 @@ def _draw_sides(
             sides.append(side)
             keys.append((speaker, session))
     return sides, np.array(keys)
-
-
-def _similar(scores: Floats, rows: Integers, columns: Integers) -> Mask:
-    """The trials of the more similar half of the pairs of strangers."""
-    pairs = np.minimum.outer(rows, columns) * _MAX_SPEAKERS + np.maximum.outer(rows, columns)
-    means = (np.bincount(pairs.ravel(), scores.ravel()) / np.bincount(pairs.ravel()).clip(1))[pairs]
-    strangers = rows[:, None] != columns
-    return strangers & (means >= np.median(means[strangers]))

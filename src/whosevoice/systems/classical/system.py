@@ -18,8 +18,10 @@ from whosevoice.features import sphinx
 from whosevoice.features.passages import Passage, spoken_passages
 from whosevoice.features.words import written_utterances
 from whosevoice.media.recording import Recording
+from whosevoice.scoring.doubt import Doubt
 from whosevoice.scoring.memo import Memo
 from whosevoice.scoring.normalisation import Scorer
+from whosevoice.systems.bands import ByBand, common_band
 from whosevoice.systems.classical import storage
 from whosevoice.systems.classical.model import Model, ModelWithCohort
 from whosevoice.systems.classical.scorers import View, normaliser_of
@@ -45,20 +47,22 @@ _MODELS = {
 }
 
 
-class _Speakers:
-    """Voiceprints in one view are built when a probe first needs them."""
+@dataclass(frozen=True, eq=False)
+class _InBand:
+    """Scores whole evidence by its view in one band."""
 
-    def __init__(self, system: "Classical", enrolled: Sequence[Sequence[Evidence]]) -> None:
-        self._system, self._enrolled = system, enrolled
-        self.is_wide = np.array([main_band(each) == "wideband" for each in enrolled]) & ("wideband" in system.bands)
-        self._built: dict[tuple[Band, bool], Any] = {}
+    scorer: Scorer
+    band: Band
+    views: Memo[dict[Band, Evidence]]
 
-    def voiceprints(self, band: Band, of_wide: bool) -> Any:
-        if (band, of_wide) not in self._built:
-            chosen = (self._system.views(self._enrolled[at]) for at in np.flatnonzero(self.is_wide == of_wide).tolist())
-            sides = [[views[band] for views in speaker if band in views] for speaker in chosen]
-            self._built[band, of_wide] = self._system.scorer(band).voiceprints(sides)
-        return self._built[band, of_wide]
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Any:
+        return self.scorer.voiceprints(list(map(self._seen, enrolled)))
+
+    def score(self, voiceprints: Any, probes: Sequence[Evidence]) -> Floats:
+        return self.scorer.score(voiceprints, self._seen(probes))
+
+    def _seen(self, evidence: Sequence[Evidence]) -> list[Evidence]:
+        return [views[self.band] for views in self.views(evidence) if self.band in views]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,8 @@ class Classical:
     bands: tuple[Band, ...]
     norm: str | None
     stored: Files
+
+    doubt = Doubt(36, 17)
 
     @classmethod
     def of(cls, kind: str, models: Mapping[Band, Any], norm: str | None) -> Self:
@@ -122,24 +128,14 @@ class Classical:
         return Evidence(_pack(self.headroom(heard), merged), _seconds(heard), main_band(heard))
 
     def headroom(self, recordings: Sequence[Evidence]) -> float:
-        """The decibels by which this speech stands above its noise, on average."""
         found = [unpack(each.values)[0].values[0] for each in recordings]
         return float(np.average(found, weights=[each.speech_seconds for each in recordings]))
 
-    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
-        return _Speakers(self, enrolled)
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> ByBand:
+        return ByBand(enrolled, self._scorer_for)
 
-    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
-        scores, views = np.zeros((len(probes), len(voiceprints.is_wide)), np.float32), self.views(probes)
-        are_wide = np.array([each.band == "wideband" for each in probes])
-        for of_wide in set(voiceprints.is_wide.tolist()):
-            columns, is_full = np.flatnonzero(voiceprints.is_wide == of_wide), are_wide & of_wide
-            for uses_full in set(is_full.tolist()):
-                band: Band = "wideband" if uses_full else "narrowband"
-                rows = np.flatnonzero(is_full == uses_full)
-                own, heard = voiceprints.voiceprints(band, of_wide), [views[at][band] for at in rows]
-                scores[np.ix_(rows, columns)] = self.scorer(band).score(own, heard)
-        return scores
+    def score(self, voiceprints: ByBand, probes: Sequence[Evidence]) -> Floats:
+        return voiceprints.score(probes)
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
         """Nothing: what these systems know of strangers is refitted by `train`."""
@@ -155,12 +151,15 @@ class Classical:
 
     def model(self, band: Band) -> Model:
         kind = _model_class(self.kind)
-        return kind(**{field.name: self._field(field.name, band) for field in fields(kind)})
+        rest = {field.name: self._field(field.name, band) for field in fields(kind) if field.name != "ear"}
+        return kind(ear=self.ears[band], **rest)
 
-    def scorer(self, band: Band) -> Scorer:
+    def _scorer_for(self, first: Band, second: Band) -> Scorer:
+        band = common_band(first, second) if "wideband" in self.bands else "narrowband"
         if band not in self._scorers:
             model = self.model(band)
-            self._scorers[band] = normaliser_of(cast(ModelWithCohort, model), self.norm) if self.norm else View(model)
+            scorer = normaliser_of(cast(ModelWithCohort, model), self.norm) if self.norm else View(model)
+            self._scorers.setdefault(band, _InBand(scorer, band, self.views))
         return self._scorers[band]
 
     @cached_property

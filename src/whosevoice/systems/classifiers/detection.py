@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from whosevoice.features.real_cepstrum import in_band
+from whosevoice.scoring.memo import Memo
 from whosevoice.systems.classifiers.cohort import Cohort
 from whosevoice.systems.classifiers.settings import Settings
 from whosevoice.types import Band, Evidence, Floats
@@ -29,6 +29,10 @@ _FRAMES_AT_ONCE = 4096
 def thin(rows: Floats, limit: int) -> Floats:
     """At most `limit` rows, evenly spaced."""
     return rows if len(rows) <= limit else rows[np.arange(limit) * len(rows) // limit]
+
+
+def usable(recordings: Sequence[Evidence], band: Band) -> list[Evidence]:
+    return [each for each in recordings if band in ("narrowband", each.band)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,14 @@ class Detector:
         return self.classifier.predict_proba(inputs)[:, 1]
 
 
+class Voice(list[Evidence]):
+    """A speaker's recordings, and their detector in each band that has been asked for."""
+
+    def __init__(self, recordings: Sequence[Evidence]) -> None:
+        super().__init__(recordings)
+        self.detectors: dict[Band, Detector] = {}
+
+
 class Panel:
     """Fits and scores detectors in one band. A recording is judged beside its best scores as a rival."""
 
@@ -79,17 +91,16 @@ class Panel:
         self._others = thin(self._without_channel(cohort.others), _N_OTHERS_FRAMES)
         self._impostors = self._without_channel(cohort.impostors)
         self._rivals = [self._fit(self._without_channel(each[None])) for each in cohort.rivals]
-        self._bars: WeakKeyDictionary[Evidence, float] = WeakKeyDictionary()
+        self._bars = Memo(lambda probes: np.sort(self._score(self._rivals, probes))[:, -_N_NEAREST_RIVALS:].mean(1))
 
-    def fit(self, enrolled: Sequence[Evidence]) -> Detector:
-        return self._fit(thin(self._frames(enrolled), MAX_FRAMES))
+    def voiceprints(self, enrolled: Sequence[Voice]) -> list[Detector]:
+        for voice in enrolled:
+            if self._band not in voice.detectors:
+                voice.detectors[self._band] = self._fit(thin(self._frames(usable(voice, self._band)), MAX_FRAMES))
+        return [voice.detectors[self._band] for voice in enrolled]
 
-    def score(self, detectors: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
-        """[n_probes, n_detectors]. A trial list names a probe many times, so its rivals' scores are kept."""
-        if new := [probe for probe in dict.fromkeys(probes) if probe not in self._bars]:
-            bars = np.sort(self._score(self._rivals, new))[:, -_N_NEAREST_RIVALS:].mean(axis=1)
-            self._bars.update(zip(new, bars.tolist(), strict=True))
-        return self._score(detectors, probes) - np.array([self._bars[probe] for probe in probes])[:, None]
+    def score(self, voiceprints: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
+        return self._score(voiceprints, probes) - np.array(self._bars(probes))[:, None]
 
     def _score(self, detectors: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
         frames, lengths = self._frames(probes), [len(probe.values) for probe in probes]

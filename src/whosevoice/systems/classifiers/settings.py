@@ -34,15 +34,13 @@ LEARNERS = {
 class Settings:
     """`parameters` are the estimator's own.
 
-    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel. `noise_penalty` says
-    how fast a score shrinks as both of its sides grow noisy.
+    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel.
     """
 
     learner: str
     parameters: dict[str, Any]
     chain: str = "none"
     mean_removal: float = 0.8
-    noise_penalty: float = 0.0
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -57,8 +55,10 @@ class Settings:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        settings = cls(**json.loads(content))
+        saved = json.loads(content)
+        saved.pop("noise_penalty", None)  # older folders have one, whose work `ClassifierSystem.doubt` does
+        settings = cls(**saved)
         parse(str(settings.chain), LEARNERS[settings.learner].max_inputs)
-        if not (0 <= settings.mean_removal <= 1 and 0 <= settings.noise_penalty < 100):
-            raise ValueError("mean_removal or noise_penalty is out of range")
+        if not 0 <= settings.mean_removal <= 1:
+            raise ValueError("mean_removal is out of range")
         return settings

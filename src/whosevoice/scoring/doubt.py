@@ -1,0 +1,22 @@
+"""Two sides in one noise sound alike whoever speaks, so evidence for a match shrinks if both are noisy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whosevoice.scoring.calibration import Calibrated
+from whosevoice.types import Floats
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Evidence shrinks to a tenth for each `decibels_to_a_tenth` by which a trial's clearer side is not clear."""
+
+    clear_decibels: float
+    decibels_to_a_tenth: float
+
+    def apply(self, assessed: Calibrated, probes: Floats, speakers: Floats) -> Calibrated:
+        """`probes` and `speakers` are the headrooms of the rows and of the columns."""
+        lacking = np.maximum(self.clear_decibels - np.maximum.outer(probes, speakers), 0)
+        shares = 10 ** (-lacking / self.decibels_to_a_tenth)
+        return Calibrated(*(np.minimum(each, shares * each) for each in (assessed.z, assessed.llrs)))
