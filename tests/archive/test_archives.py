@@ -14,8 +14,7 @@ import soundfile
 
 import whosevoice
 from tests.sounds import COMMAND, VOICE_A, VOICE_B, json_lines, run, samples_of, sessions_by_speaker
-from whosevoice import Error, Failure, FileError, ModelError, index, search
-from whosevoice.api.archives import unindex
+from whosevoice import Error, Failure, FileError, ModelError, index, search, unindex
 from whosevoice.archive import search as ranking
 from whosevoice.archive import store
 from whosevoice.scoring.backend import Backend
@@ -89,6 +88,13 @@ def test_indexing_again_hears_only_what_has_changed(indexed, a, heard, tmp_path)
     assert (llrs["calls/000.wav"], len(llrs), count("segments")) == (llrs["calls/001.wav"], 5, 5)
 
 
+def test_a_mistaken_pick_erases_nothing(indexed, a):
+    before = search(a, ARCHIVE)
+    assert {type(each) for each in whosevoice.index_each(["calls"], ARCHIVE, channel=1)} == {Failure}
+    assert search(a, ARCHIVE) == before
+    assert not any(each.added for each in index("calls", archive=ARCHIVE))
+
+
 def test_an_archive_inside_its_folder_is_not_taken_for_a_recording(fill):
     folder = fill(1)
     for _ in range(2):
@@ -124,6 +130,29 @@ def test_an_archive_takes_a_new_calibration_but_no_other_network(indexed, a):
     best = search(a, ARCHIVE, system="anew")[0]
     assert best.llr == pytest.approx(whosevoice.compare(a, best.file, system="anew").llr, abs=0.002)
     assert best.llr != search(a, ARCHIVE)[0].llr
+
+
+def test_a_folder_that_was_fitted_again_is_not_taken_for_the_archives_copy(fill, a):
+    registry.save(registry.load("compact"), "mine")
+    index(fill(1), archive=ARCHIVE, system="mine")
+    before = search(a, ARCHIVE, system="mine")
+    shutil.rmtree("mine")
+    assert search(a, ARCHIVE, system="mine") == before
+    registry.save(registry.load("coded"), "mine")
+    with pytest.raises(Error, match="use it with no --system"):
+        search(a, ARCHIVE, system="mine")
+    assert search(a, ARCHIVE) == before
+
+
+def test_an_archive_outlives_the_weights_that_made_it(indexed, a, monkeypatch):
+    before, later = search(a, ARCHIVE), replace(registry.load("coded"), name="compact")
+    monkeypatch.setattr(registry, "_shipped", lambda *_: later)
+    shutil.copy("calls/000.wav", "calls/new.wav")
+    assert index("calls/new.wav", archive=ARCHIVE, system="compact")[0].added
+    for system in (None, "compact"):
+        llrs = {hit.file: hit.llr for hit in search(a, ARCHIVE, system=system)}
+        assert llrs.pop("calls/new.wav") == llrs["calls/000.wav"]
+        assert llrs == pytest.approx({hit.file: hit.llr for hit in before}, abs=0.002)
 
 
 def test_a_search_needs_no_saved_sketches(indexed, a, monkeypatch):

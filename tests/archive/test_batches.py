@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from operator import call
+from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import whosevoice
 from whosevoice import FileError
 from whosevoice.api import batches
 from whosevoice.archive import parcels
@@ -29,6 +31,24 @@ def test_a_helper_gives_the_results_of_a_thread(voices, fill, stereo, heard, req
     heard.clear()
     assert list(voices.identify_each(files)) == on_threads
     assert 0 < len(heard) < n_files
+
+
+def test_a_helper_reads_the_transcripts(fill, tmp_path, helped, heard):
+    folder = fill(2)
+    for number, words in enumerate(("you know I mean well ", "so the thing is that ")):
+        Path(f"calls/00{number}.txt").write_text(words * 60)
+    with whosevoice.open(tmp_path / "words.db", "idiolect", jobs=2) as voices:
+        voices.enroll("A", "calls/000.wav")
+        together = voices.identify(folder)
+        assert len(heard) == 1
+        assert together == voices.identify("calls/000.wav") + voices.identify("calls/001.wav")
+
+
+def test_a_helper_names_a_bad_file_as_it_was_given(voices, fill, helped, heard):
+    files = [f"{fill(0)}/a.wav", "calls/b.wav"]
+    for file in files:
+        Path(file).write_text("not sound")
+    assert ([each.file for each in voices.identify_each(files)], len(heard)) == (files, 1)
 
 
 def test_a_batch_goes_on_where_no_helper_can_start(voices, fill, helped, monkeypatch, heard):

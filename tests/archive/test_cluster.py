@@ -9,7 +9,6 @@ import whosevoice
 from benchmarks.cluster import LoopbackCluster
 from tests.conftest import missing
 from whosevoice import Error
-from whosevoice.api import batches
 from whosevoice.archive import cluster as clusters
 from whosevoice.archive import parcels
 from whosevoice.archive.tasks import Task
@@ -56,14 +55,14 @@ def test_a_worker_refuses_to_give_other_results(fill):
     task = Task.of(f"{fill(1)}/000.wav")
 
     def hear(expected):
-        delivery = clusters._Delivery(parcels.pack(repr), lambda: batches._found_here(()), expected)
+        delivery = clusters._Delivery(parcels.pack(repr), (), expected)
         return clusters._hear(delivery, [task]).result
 
     with pytest.raises(Error, match=r"whosevoice is .* on the worker .* but 0\.0 here"):
         hear({"whosevoice": "0.0"})
-    assert hear(batches._found_here(())) == [repr(task)]
+    assert hear(clusters._found_here(())) == [repr(task)]
     Path(task.path).write_text("another file")
-    assert "does not see the same file" in str(hear(batches._found_here(())))
+    assert "does not see the same file" in str(hear(clusters._found_here(())))
 
 
 def test_a_scheduler_that_is_not_there_is_named(dask, voices, fill, monkeypatch):

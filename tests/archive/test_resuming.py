@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import whosevoice
 from tests.sounds import COMMAND, json_lines, run
 from whosevoice import Failure, FileError
+from whosevoice.systems import registry
 
 JOURNAL = Path("progress")
 
@@ -58,11 +60,19 @@ def test_results_for_other_settings_are_never_mixed_in(voices, fill):
         with whosevoice.open(voices.path, "coded") as other:
             other.identify("calls", resume=JOURNAL)
 
+    def with_later_weights():
+        with pytest.MonkeyPatch.context() as patch:
+            later = replace(registry.load("coded"), name="compact")
+            patch.setattr(registry, "_shipped", lambda *_: later)
+            with whosevoice.open(voices.path, "compact") as other:
+                other.identify("calls", resume=JOURNAL)
+
     for attempt, difference in (
         (lambda: voices.identify("calls", resume=JOURNAL, false_accept=0.1), "choice of false accept"),
         (lambda: voices.identify("calls", resume=JOURNAL, span=(0, 1)), "choice of span"),
         (lambda: list(whosevoice.diarize_each(["calls"], system="compact", resume=JOURNAL)), "command"),
         (with_another_system, "system"),
+        (with_later_weights, "system"),
         (lambda: (voices.rename("A", "Z"), voices.identify("calls", resume=JOURNAL)), "gallery"),
     ):
         with pytest.raises(FileError, match=f"another {difference};"):

@@ -20,8 +20,8 @@ def recogniser():
     return registry.load("coded")
 
 
-def strangers(rng, seconds, narrow):
-    vectors = rng.standard_normal((len(seconds), 192), np.float32) / 14
+def strangers(rng, seconds, narrow, n_dimensions):
+    vectors = rng.standard_normal((len(seconds), n_dimensions), np.float32) / n_dimensions**0.5
     bands = np.where(narrow, "narrowband", "wideband").tolist()
     return [Evidence(*each) for each in zip(vectors, seconds.tolist(), bands, strict=True)]
 
@@ -40,10 +40,11 @@ def test_calibration_follows_its_formula_trial_by_trial(recogniser):
         assert (found.z[at, at], found.llrs[at, at]) == pytest.approx((z, llr), abs=1e-10)
 
 
-def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(recogniser):
+@pytest.mark.parametrize("n_dimensions", [192, 1001])
+def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(n_dimensions):
     backend = sketches.Backend()
-    voices = [[each] for each in strangers(np.random.default_rng(0), np.ones(500), np.zeros(500))]
-    voices += [[Evidence(np.full(192, sign, np.float32), 1, "wideband")] for sign in (1, -1)]
+    voices = [[each] for each in strangers(np.random.default_rng(0), np.ones(500), np.zeros(500), n_dimensions)]
+    voices += [[Evidence(np.full(n_dimensions, sign, np.float32), 1, "wideband")] for sign in (1, -1)]
     sketched = sketches.sketch(backend, voices)
     for probe in (voices[0], voices[-2]):
         errors = sketched.cosines(backend.project(probe)) - backend.voiceprints(voices) @ backend.project(probe)[0]
@@ -52,14 +53,14 @@ def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(recogn
 
 @pytest.mark.parametrize("share_of_odd_ones", [0, 0.001, 0.5])
 def test_screening_finds_what_scoring_everyone_finds(recogniser, share_of_odd_ones):
-    rng, n_voices = np.random.default_rng(1), 9000
+    rng, n_voices, n_dimensions = np.random.default_rng(1), 9000, recogniser.system.backend.means.shape[1]
     is_odd = rng.random(n_voices) < share_of_odd_ones
     seconds = np.where(is_odd, np.exp(rng.uniform(-0.7, 5, n_voices)), 20)
-    evidence = strangers(rng, seconds, is_odd & (rng.random(n_voices) < 0.5))
+    evidence = strangers(rng, seconds, is_odd & (rng.random(n_voices) < 0.5), n_dimensions)
     people = enrolled.Enrolled(recogniser, {str(place): [each] for place, each in enumerate(evidence)})
     voiceprints = recogniser.voiceprints([[each] for each in evidence])
     named = []
-    for place, noise in enumerate(strangers(rng, np.exp(rng.uniform(-0.7, 4, 30)), rng.random(30) < 0.5)):
+    for place, noise in enumerate(strangers(rng, np.exp(rng.uniform(-0.7, 4, 30)), rng.random(30) < 0.5, n_dimensions)):
         probe = Evidence(noise.values + place % 2 * 3 * evidence[place].values, noise.speech_seconds, noise.band)
         screened, exact = people.nearest(probe, 5), score_all(recogniser, voiceprints, probe)
         best, truly_best = screened.ranking()[:5], exact.ranking()[:5]

@@ -100,9 +100,9 @@ def index_each(
         raise Error("an archive holds every talker; pick one when you search")
     with closing(store.open_archive(archive)) as database:
         recogniser, backend = tie.system_for(database, system)
-        keeper, own = _Keeper(database, recogniser, picked), database.path.expanduser()
+        keeper, own = _Keeper(database, recogniser, picked), database.location
         items = [_as_task(each) for each in inputs.expand(files, but=(own, f"{own}-journal"))]
-        to_do = keeper.lacking([item for item in items if isinstance(item, Task)])
+        to_do = store.lacking(database, (item for item in items if isinstance(item, Task)), keeper.part)
         finished = Batch(TalkersJob(recogniser, picked), _segments, count_cores(jobs), cluster).run(to_do)
         yield from in_order(items, to_do, keeper.saved(finished), keeper.recall, partial(progress, "Indexing"))
         with one_thread_each():
@@ -153,39 +153,32 @@ def search(
 
 
 class _Keeper:
-    """The archive's side of a batch. A file counts as changed if another part of it is picked."""
+    """The archive's side of a batch. A file is heard again if another part of it is picked."""
 
     def __init__(self, database: Database, recogniser: Recogniser, pick: Pick) -> None:
         self._database, self._recogniser = database, recogniser
         span = pick.span and [float(time) for time in pick.span]
-        self._choice = json.dumps(
-            [pick.channel, pick.ssrc, span, sorted((pick.payload_types or {}).items())], default=int
-        )
-
-    def lacking(self, tasks: Sequence[Task]) -> list[Task]:
-        known = store.stamps_of(self._database, tasks)
-        return [task for task, stamp in zip(tasks, known, strict=True) if stamp != self._stamp(task)]
+        self.part = json.dumps([pick.channel, pick.ssrc, span, sorted((pick.payload_types or {}).items())], default=int)
 
     def recall(self, task: Task, added: bool = False) -> list[Indexed]:
         talkers, seconds = store.count_speech(self._database, task.path or "")
         return [Indexed(task.file, talkers, seconds, added, self._recogniser.name)]
 
     def saved(self, finished: Finished[Segment]) -> Finished[Indexed]:
-        """A file that has changed and now fails is dropped, since its old times no longer hold."""
         for group in finished:
             whole = [(task, *_part_failures(results)) for task, results in group]
-            added = self._put({task: None if failures else found for task, found, failures in whole if task.path})
+            heard = {task: segments for task, segments, failures in whole if not failures}
+            added = self._put(heard, failed=[task for task, _, failures in whole if failures and task.path])
             yield [(task, failures or self.recall(task, added[task])) for task, _, failures in whole]
 
-    def _put(self, found: dict[Task, list[Segment] | None]) -> dict[Task, bool]:
-        if all(each is None for each in found.values()) and not get_tie(self._database):
+    def _put(self, heard: dict[Task, list[Segment]], failed: list[Task]) -> dict[Task, bool]:
+        if not (heard or get_tie(self._database)):
             return {}  # failures alone make no archive
         with self._database.writing() as connection:
             tie.write_tie(self._database, connection, self._recogniser)
-            return {task: store.put(connection, task, self._stamp(task), each) for task, each in found.items()}
-
-    def _stamp(self, task: Task) -> str:
-        return f"{task.stamp} {self._choice}"
+            for task in failed:
+                store.drop_if_changed(connection, task)
+            return {task: store.put(connection, task, self.part, segments) for task, segments in heard.items()}
 
 
 def _require(database: Database) -> None:

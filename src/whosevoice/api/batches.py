@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
 from threading import Semaphore
@@ -13,10 +13,9 @@ from whosevoice.api.inputs import as_list, or_failure
 from whosevoice.api.jobs import Job
 from whosevoice.api.results import Failure
 from whosevoice.archive.tasks import Task
-from whosevoice.errors import FileError, ModelUnavailable
+from whosevoice.errors import FileError
 from whosevoice.features.inference import uses_gpu
 from whosevoice.parallel import as_finished, one_thread_each, ordered_map, share
-from whosevoice.systems.recogniser import Recogniser
 
 H = TypeVar("H")
 R = TypeVar("R")
@@ -69,8 +68,13 @@ class Batch(Generic[H, R]):
         return list(self._here(task, partial(share, pool)))
 
     def _concluded(self, task: Task, heard: list[H | Failure] | Failure) -> list[R | Failure]:
+        """From what another process heard."""
         conclude = or_failure(partial(self.conclude, task))
-        return [result for each in as_list(heard) for result in as_list(conclude(each))]
+        results = (result for each in as_list(heard) for result in as_list(conclude(each)))
+        return [
+            replace(each, file=task.file) if isinstance(each, Failure) and each.file == task.absolute else each
+            for each in results
+        ]
 
     def _repays_helpers(self, tasks: Sequence[Task]) -> bool:
         if uses_gpu():  # each process would take memory of its own there
@@ -104,8 +108,7 @@ class Batch(Generic[H, R]):
     def _on_cluster(self, address: str, tasks: Sequence[Task], cleanup: ExitStack) -> Finished[R]:
         from whosevoice.archive.cluster import Cluster
 
-        needs = partial(_found_here, _models_beside(self.job.recogniser))
-        cluster = cleanup.enter_context(closing(Cluster(address, partial(_hear_file, self.job), needs)))
+        cluster = cleanup.enter_context(closing(Cluster(address, partial(_hear_file, self.job), self.job.recogniser)))
         cores = Semaphore(self.n_cores)
 
         def work(bundle: list[Task]) -> list[tuple[Task, list[R | Failure]]]:
@@ -158,27 +161,4 @@ def _pool(n_threads: int, cleanup: ExitStack) -> ThreadPoolExecutor:
 
 
 def _hear_file(job: Job[H], task: Task) -> list[H | Failure]:
-    return list(map(or_failure(job.hear), job.split(task.from_anywhere())))
-
-
-def _models_beside(recogniser: Recogniser | None) -> tuple[str, ...]:
-    """The downloads without which talkers are still told apart, but in another way."""
-    from whosevoice.archive.sketches import backend_of
-
-    if recogniser is None:
-        return ()
-    return ("SEGMENTATION",) if backend_of(recogniser) else ("SEGMENTATION", "CAMPPLUS")
-
-
-def _found_here(models: Sequence[str]) -> dict[str, str]:
-    from importlib.metadata import version
-
-    from whosevoice.systems import hub
-
-    found = {"whosevoice": version("whosevoice")}
-    for model in (getattr(hub, name) for name in models):
-        found[model.local_name] = "missing"
-        with suppress(ModelUnavailable):
-            hub.fetch(model)
-            found[model.local_name] = "installed"
-    return found
+    return list(map(or_failure(job.hear), job.split(task.absolute or task.source)))

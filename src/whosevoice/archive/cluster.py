@@ -9,13 +9,17 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from itertools import accumulate
 from typing import Any
 
 from whosevoice.archive import parcels
+from whosevoice.archive.sketches import backend_of
 from whosevoice.archive.tasks import Task
-from whosevoice.errors import Error, FileError
+from whosevoice.errors import Error, FileError, ModelUnavailable
 from whosevoice.parallel import one_thread_each
+from whosevoice.systems import hub
+from whosevoice.systems.recogniser import Recogniser
 
 _CONNECT_SECONDS = 10
 _LEAST_THREADS = 16
@@ -24,21 +28,19 @@ _BUNDLES_FOR_A_THREAD = 2
 
 log = logging.getLogger("whosevoice")
 
-Needs = Callable[[], Mapping[str, str]]
-"""Finds what a machine has of the things that the results depend on and that a job does not carry."""
-
 
 class Cluster:
     """Many threads may ask at once, and `n_in_flight` of them keep every worker busy."""
 
-    def __init__(self, address: str, job: Callable[[Task], Any], needs: Needs) -> None:
+    def __init__(self, address: str, job: Callable[[Task], Any], recogniser: Recogniser | None) -> None:
         try:
             import dask
             from distributed import Client
         except ImportError:
             raise Error('--cluster needs Dask; install it with `pip install ".[cluster]"`') from None
         self._address, self._already_said = address, set[str]()
-        delivery = _Delivery(parcels.pack(job), needs, needs())
+        models = _models_beside(recogniser)
+        delivery = _Delivery(parcels.pack(job), models, _found_here(models))
         try:
             with ThreadPoolExecutor(1) as thread:  # the caller's own may be running an event loop
                 thread.submit(asyncio.run, _greet(address)).result()
@@ -97,23 +99,42 @@ class Cluster:
 class _Delivery:
     """Reaches each worker once, and is unpacked by the first of its threads to need it."""
 
-    def __init__(self, parcel: bytes, needs: Needs, expected: Mapping[str, str]) -> None:
-        self._parcel, self._needs, self._expected = parcel, needs, expected
+    def __init__(self, parcel: bytes, models: Sequence[hub.HubFile], expected: Mapping[str, str]) -> None:
+        self._parcel, self._models, self._expected = parcel, models, expected
         self._job: Callable[[Task], Any] | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Delivery, (self._parcel, self._needs, self._expected)
+        return _Delivery, (self._parcel, self._models, self._expected)
 
     def job(self) -> Callable[[Task], Any]:
         with self._lock:
             if self._job is None:
-                for what, found in self._needs().items():
+                for what, found in _found_here(self._models).items():
                     if found != (own := self._expected.get(what)):
                         cause = f"{what} is {found} on the worker {socket.gethostname()} but {own} here"
                         raise Error(f"{cause}, so the results would differ; set both up alike")
                 self._job = pickle.loads(self._parcel)
             return self._job
+
+
+def _models_beside(recogniser: Recogniser | None) -> tuple[hub.HubFile, ...]:
+    """The downloads without which talkers are still told apart, but in another way."""
+    if recogniser is None:
+        return ()
+    return (hub.SEGMENTATION,) if backend_of(recogniser) else (hub.SEGMENTATION, hub.CAMPPLUS)
+
+
+def _found_here(models: Sequence[hub.HubFile]) -> dict[str, str]:
+    """What this machine has of the things that the results depend on and that a job does not carry."""
+    found = {"whosevoice": version("whosevoice")}
+    for model in models:
+        try:
+            hub.fetch(model)
+            found[str(model.local_name)] = "installed"
+        except ModelUnavailable:
+            found[str(model.local_name)] = "missing"
+    return found
 
 
 async def _greet(address: str) -> None:
@@ -132,8 +153,8 @@ def _deliver(delivery: _Delivery) -> _Delivery:
 
 def _hear(delivery: _Delivery, bundle: list[Task]) -> parcels.Reply:
     def attempt(task: Task) -> Any:
-        if task.path and not _is_seen(task.path, task.n_bytes):
-            cause = f"the worker {socket.gethostname()} does not see the same file at {task.path}"
+        if task.absolute and not _is_seen(task.absolute, task.n_bytes):
+            cause = f"the worker {socket.gethostname()} does not see the same file at {task.absolute}"
             return FileError(task.file, f"{cause}; workers must share the folder, at the same path")
         try:
             return job(task)

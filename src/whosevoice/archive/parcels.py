@@ -6,7 +6,6 @@ import pickle
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from whosevoice.systems import registry
@@ -47,7 +46,9 @@ def pack(job: object) -> bytes:
 
 def reply(work: Callable[[], Any]) -> Reply:
     """Does the work on behalf of another process."""
-    own = _notices().of_thread
+    log.setLevel(logging.INFO)
+    log.addHandler(_notices)
+    own = _notices.of_thread
     own.notices = notices = list[tuple[int, str]]()
     try:
         return Reply(work(), notices)
@@ -64,11 +65,4 @@ class _Notices(logging.Handler):
         getattr(self.of_thread, "notices", []).append((record.levelno, record.getMessage()))
 
 
-_handler = _Notices()
-
-
-@cache
-def _notices() -> _Notices:
-    log.setLevel(logging.INFO)
-    log.addHandler(_handler)
-    return _handler
+_notices = _Notices()

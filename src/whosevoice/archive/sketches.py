@@ -7,18 +7,18 @@ A sketch's cosine is off by about 0.001, which is a fiftieth of the spread of st
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whosevoice.features.inference import Network
 from whosevoice.scoring.backend import Backend
 from whosevoice.scoring.calibration import Quality
 from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser, quality_of
 from whosevoice.types import Evidence, Floats
 
-PRODUCT_GRAPH = bytes.fromhex(
+_PRODUCT_GRAPH = bytes.fromhex(
     "08083a690a1a0a01610a0162120163220d4d61744d756c496e74656765723a00120870726f64756374735a140a0161120f0a0d08021209"
     "0a0208010a031201645a150a016212100a0e0803120a0a031201640a0312016e62140a0163120f0a0d080612090a0208010a0312016e42"
     "040a00100d"
@@ -56,7 +56,7 @@ class Sketches:
     def cosines(self, projected: Floats) -> Floats:
         """Against a probe, [1, n_dimensions] from `Backend.project`."""
         rounded, step = _quantise(projected, _LARGEST_PROBE_CODE)
-        [[products]] = _product().run(None, {"a": (rounded + _LARGEST_PROBE_CODE).astype(np.uint8), "b": self.codes})
+        products = _product().of((rounded + _LARGEST_PROBE_CODE).astype(np.uint8), self.codes)
         cosines = np.subtract(products, self.offsets, dtype=np.float32)
         cosines *= self.steps
         cosines *= step
@@ -80,7 +80,7 @@ def backend_of(recogniser: Recogniser) -> Backend | None:
 
 
 def sketch(backend: Backend, voices: Sequence[Sequence[Evidence]]) -> Sketches:
-    codes = np.empty((len(voices[0][0].values), len(voices)), np.int8)
+    codes = np.empty((backend.project(voices[0]).shape[1], len(voices)), np.int8)
     steps, offsets = np.empty((2, len(voices)), np.float32)
     for start in range(0, len(voices), _VOICES_AT_ONCE):
         some = slice(start, start + _VOICES_AT_ONCE)
@@ -94,11 +94,11 @@ def _quantise(vectors: Floats, largest: int) -> tuple[Floats, Floats]:
     return np.rint(vectors / steps[:, None]), steps
 
 
-@cache
-def _product() -> Any:
-    import onnxruntime
+class _ByteProduct(Network):
+    def of(self, row: NDArray[np.uint8], matrix: NDArray[np.int8]) -> NDArray[np.int32]:
+        return self._session.run(None, {"a": row, "b": matrix})[0][0]
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(PRODUCT_GRAPH, options, ["CPUExecutionProvider"])
+
+@cache
+def _product() -> _ByteProduct:
+    return _ByteProduct(_PRODUCT_GRAPH, "the product of sketches", stays_on_cpu=True)

@@ -58,12 +58,14 @@ class Segment:
 
 
 def open_archive(path: str | os.PathLike[str]) -> Database:
-    return Database(Path(path, FILE_IN_FOLDER) if os.path.isdir(path) else path, _SCHEMA)  # noqa: PTH112
+    is_folder = os.path.isdir(os.path.expanduser(path))  # noqa: PTH111, PTH112 (never raises)
+    return Database(Path(path, FILE_IN_FOLDER) if is_folder else path, _SCHEMA)
 
 
-def stamps_of(archive: Database, tasks: Iterable[Task]) -> list[str | None]:
+def lacking(archive: Database, tasks: Iterable[Task], part: str) -> list[Task]:
+    """Those that it does not hold as they now are. `part` describes what is picked from each file."""
     with archive.reading() as connection:
-        return [_find(connection, task.path)[1] if task.path else None for task in tasks]
+        return [task for task in tasks if not task.path or _find(connection, task.path)[1] != _stamp(task, part)]
 
 
 def count_speech(archive: Database, path: str) -> tuple[int, float]:
@@ -73,19 +75,26 @@ def count_speech(archive: Database, path: str) -> tuple[int, float]:
         return connection.execute(query, (_find(connection, path)[0],)).fetchone()
 
 
-def put(connection: sqlite3.Connection, task: Task, stamp: str, segments: Iterable[Segment] | None) -> bool:
-    """Replaces what is known of a file, unless that has the same stamp. With no `segments`, forgets it."""
+def put(connection: sqlite3.Connection, task: Task, part: str, segments: Iterable[Segment]) -> bool:
+    """Replaces what is known of a file, unless that is just this part of it as it now is."""
     assert task.path
     file, known = _find(connection, task.path)
-    if known == stamp:
+    if known == (stamp := _stamp(task, part)):
         return False
     connection.execute("DELETE FROM files WHERE id = ?", (file,))
-    if segments is not None:
-        names = os.fsencode(task.path), os.fsencode(task.file)
-        file = connection.execute("INSERT INTO files VALUES (NULL, ?, ?, ?)", (*names, stamp)).lastrowid
-        rows = ((file, json.dumps(each.details), *_to_row(each.evidence)) for each in segments)
-        connection.executemany("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+    names = os.fsencode(task.path), os.fsencode(task.file)
+    file = connection.execute("INSERT INTO files VALUES (NULL, ?, ?, ?)", (*names, stamp)).lastrowid
+    rows = ((file, json.dumps(each.details), *_to_row(each.evidence)) for each in segments)
+    connection.executemany("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?)", rows)
     return True
+
+
+def drop_if_changed(connection: sqlite3.Connection, task: Task) -> None:
+    """Whichever part of the file was indexed, its times hold only for as long as the file stays the same."""
+    assert task.path
+    file, known = _find(connection, task.path)
+    if known and not known.startswith(_stamp(task, part="")):
+        connection.execute("DELETE FROM files WHERE id = ?", (file,))
 
 
 def paths_under(archive: Database, path: str | None) -> list[str]:
@@ -161,6 +170,10 @@ class View:
 def viewing(archive: Database) -> Iterator[View]:
     with archive.reading() as connection:
         yield View(connection)
+
+
+def _stamp(task: Task, part: str) -> str:
+    return f"{task.stamp} {part}"
 
 
 def _find(connection: sqlite3.Connection, path: str) -> tuple[int | None, str | None]:

@@ -11,6 +11,7 @@ from whosevoice.gallery.database import Database
 from whosevoice.gallery.tie import get_tie, read_tie
 from whosevoice.scoring.backend import Backend
 from whosevoice.systems import registry
+from whosevoice.systems.catalogue import SYSTEMS
 from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
 
@@ -18,9 +19,12 @@ log = logging.getLogger("whosevoice")
 
 
 def system_for(archive: Database, system: str | os.PathLike[str] | None) -> tuple[Recogniser, Backend]:
-    """The archive's own, unless another is named. That must be the same network, but may be calibrated anew."""
+    """The archive's own, unless another is named. That must be the same network, but may be calibrated anew.
+
+    Its own name means its copy, whatever weights a later release ships, unless a folder is there to be read.
+    """
     tie, name = get_tie(archive), registry.chosen_name(system)
-    if tie and name in (None, tie.name):
+    if tie and (name is None or (name == tie.name and (name in SYSTEMS or not os.path.isdir(name)))):  # noqa: PTH112
         recogniser = _load_copy(tuple(tie.files().items()), tie.name)
     else:
         recogniser = registry.load(name)
@@ -48,7 +52,7 @@ def write_tie(archive: Database, connection: sqlite3.Connection, recogniser: Rec
 def _check(archive: Database, name: str, fingerprint: str, recogniser: Recogniser) -> None:
     if fingerprint != recogniser.system.fingerprint:
         raise archive.refusal(
-            f"this archive is tied to the system {name}, whose vectors are not those of {recogniser.name};"
+            f"this archive is tied to the system {name}, and its vectors are not those that {recogniser.name} gives;"
             " use it with no --system, or index into another archive"
         )
 

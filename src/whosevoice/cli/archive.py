@@ -13,8 +13,6 @@ from whosevoice.cli.output import present, progress_bar
 
 if TYPE_CHECKING:
     from whosevoice import Failure, Hit
-
-if TYPE_CHECKING:
     from whosevoice.api.inputs import PickOptions
 
 app = typer.Typer()
@@ -92,9 +90,7 @@ def unindex(
     jobs: options.UnusedJobs = None,
 ) -> None:
     """Erase files and their voices from an archive. The recordings are not touched."""
-    from whosevoice.api import archives
-
     if not (files or missing):
         raise BadParameter("give at least one FILE, or --missing")
-    dropped = archives.unindex(*files or (), archive=archive, missing=missing)
+    dropped = whosevoice.unindex(*files or (), archive=archive, missing=missing)
     present([{"file": path} for path in dropped], as_json, "Dropped {file}".format_map)
