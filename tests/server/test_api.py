@@ -55,6 +55,25 @@ def test_the_gallery_takes_any_name(client):
     assert [line["speaker"] for line in client.get("/api/speakers").json()] == ["A"]
 
 
+def test_an_unclear_removal_removes_nobody(client):
+    for query, field in (("name=A&name=B", "name"), ("name=A&recording=1", "recording")):
+        answer = client.delete(f"/api/speakers?{query}")
+        assert (answer.status_code, answer.json()["error"].split(":")[0]) == (422, field)
+    assert len(client.get("/api/speakers").json()) == 2
+
+
+def test_half_a_surrogate_pair_is_answered(client):
+    who = whosevoice.Participant("talker1", "talker1", None, 1, ())
+    turns = asdict(whosevoice.Diarization("\udcff.wav", (), (who,), 1, "neural"))
+
+    def post(route, **fields):
+        body = json.dumps({"diarization": turns, **fields})
+        return client.post(f"/api/turns/{route}", content=body, headers={"Content-Type": "application/json"}).json()
+
+    assert post("name", talker="talker1", name="C")["file"] == "\udcff.wav"
+    assert "no such format" in post("format", format="\udcff")["error"]
+
+
 def test_a_voiceprint_only_gallery_stays_so(tmp_path):
     with whosevoice.open(tmp_path / "prints.db", "compact", voiceprint_only=True) as voices:
         voices.enroll("A", VOICE_A)

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import whosevoice
 from tests.conftest import missing
+from tests.media.voip import build
 from tests.server.servers import CHROMIUM_FLAGS, TOKEN, send
 from tests.sounds import CALL_B, MESSAGE_A, STRANGER, VOICE_A, samples_of
 
@@ -77,6 +78,9 @@ def test_a_conversation_is_heard_corrected_and_enrolled_by_keyboard(page, client
     assert "token" not in page.url
 
     button(page, "Give a name: Speaker 2").press("Enter")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    page.keyboard.press("Enter")
     page.keyboard.type(MARKUP)
     page.keyboard.press("Enter")
     expect(speakers).to_have_text(["B", MARKUP, "A"])
@@ -102,6 +106,13 @@ def test_a_conversation_is_heard_corrected_and_enrolled_by_keyboard(page, client
     position.press(" ")
     assert float(position.get_attribute("aria-valuenow")) > 18
 
+    turn = page.get_by_role("list", name="Turns").get_by_role("button").first
+    for is_playing in (True, False):
+        turn.press("Enter")
+        expect(turn).to_have_attribute("aria-pressed", str(is_playing).lower())
+        expect(button(page, "Pause")).to_have_count(int(is_playing))
+    assert float(position.get_attribute("aria-valuenow")) < 8
+
 
 def test_a_dropped_file_is_compared_with_one_talker_of_another(page, talk):
     page.get_by_role("link", name="Compare").press("Enter")
@@ -121,6 +132,37 @@ def test_a_dropped_file_is_compared_with_one_talker_of_another(page, talk):
     report = downloaded(page, "Save the report")
     assert report.suggested_filename == "Comparison of talk and b.html"
     assert "the clean speech of talker1" in report.path().read_text("utf-8")
+
+
+def test_a_file_that_was_replaced_is_never_compared(page):
+    page.get_by_role("link", name="Compare").press("Enter")
+    first, second = (page.get_by_role("region", name=f"The {side} recording") for side in ("first", "second"))
+    choose(page, VOICE_A, first)
+    choose(page, MESSAGE_A, second)
+    expect(page.get_by_role("slider")).to_have_count(2)
+    held = []
+    page.route("**/api/timeline", lambda route: held.append(route), times=1)
+    choose(page, CALL_B, second)
+    button(page, "Compare the voices").press("Enter")
+    expect(page.get_by_text("Comparing…")).to_be_visible()
+    held.pop().continue_()
+    assert downloaded(page, "Save the report").suggested_filename == "Comparison of voice-a and call-b.html"
+    choose(page, {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"no sound"}, second)
+    button(page, "Compare the voices").press("Enter")
+    expect(page.get_by_text("Choose the second recording")).to_be_visible()
+
+
+def test_streams_that_cannot_be_heard_are_owned_up_to(page):
+    heard, unknown = build.send(build.split(CALL_B.read_bytes(), 20), 18), build.send([bytes(40)] * 50, 111, ssrc=2)
+    choose(page, {"name": "call.pcap", "mimeType": "", "buffer": build.pcap(sorted(heard + unknown))})
+    expect(page.get_by_text("1 more stream in this capture cannot be heard: unknown codec")).to_be_visible()
+    assert fits(page)
+
+
+def test_what_the_microphone_heard_can_be_saved(page):
+    button(page, "Record").press("Enter")
+    page.get_by_role("button", name=re.compile(r"Stop recording \((?!0:0[01])")).press("Enter")
+    assert whosevoice.measure_length(downloaded(page, "Save the recording").path()).seconds > 1
 
 
 def test_the_gallery_records_plays_renames_and_removes(page, gallery):

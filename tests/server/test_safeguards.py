@@ -97,6 +97,12 @@ def test_other_sites_are_refused_even_with_the_token(client):
     assert "frame-ancestors 'none'" in client.get("/").headers["content-security-policy"]
 
 
+def test_a_host_is_allowed_however_it_is_written(gallery):
+    with serving(gallery, allowed_hosts=["One.example", "two.example:8443", "https://three.example/", ""]) as client:
+        hosts = ("one.example", "two.example:8443", "three.example", "four.example", "")
+        assert [client.get("/", headers={"Host": host}).status_code for host in hosts] == [200, 200, 200, 403, 403]
+
+
 def test_requests_cannot_name_paths_or_models(client, tmp_path):
     for field in ("system", "gallery", "path", "url", "turns"):
         answer = send(client, "identify", MESSAGE_A, **{field: str(MESSAGE_A)})
@@ -176,7 +182,7 @@ def test_a_client_that_leaves_takes_its_job_and_upload_with_it(client, temporary
         assert uploads_in(temporary)
         assert [folder.stat().st_mode & 0o077 for folder in temporary.glob("whosevoice*")] == [0]
         if route == "timeline":
-            eventually(lambda: b'"task": "Diarizing", "done": 1' in connection.recv(4096))
+            eventually(lambda: b'"task":"Diarizing","done":1' in connection.recv(4096))
     assert held.ended.wait(120)
     eventually(lambda: not uploads_in(temporary))
 

@@ -1,7 +1,7 @@
 """Results as every interface shows them: JSON fields for programs, and words for people."""
 
 import math
-from dataclasses import asdict
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 _SCALE = ((1e4, "Very strong"), (1e3, "Strong"), (100, "Moderately strong"), (10, "Moderate"), (2, "Weak"))
@@ -9,8 +9,17 @@ _SCALE = ((1e4, "Very strong"), (1e3, "Strong"), (100, "Moderately strong"), (10
 
 def json_fields(result: Any) -> dict[str, Any]:
     """A field that is a Python keyword loses its underscore. Vectors belong in files, not in lines."""
-    fields = result if isinstance(result, dict) else asdict(result)
-    return {name.rstrip("_"): value for name, value in fields.items() if name != "vector"}
+    named = result if isinstance(result, dict) else {each.name: getattr(result, each.name) for each in fields(result)}
+    return {name.rstrip("_"): _plain(value) for name, value in named.items() if name != "vector"}
+
+
+def _plain(value: Any) -> Any:
+    """As `dataclasses.asdict`, but that copies every number and string, which takes most of a short answer's time."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list):
+        return list(map(_plain, value))
+    return json_fields(value) if is_dataclass(value) else value
 
 
 def times_likelier(llr: float) -> str:

@@ -155,6 +155,7 @@ def _part(pick: Pick) -> str:
         pick.ssrc is not None and f"the RTP stream with SSRC {pick.ssrc}",
         pick.span and "{:g} to {:g} s".format(*pick.span),
         pick.talker and f"the clean speech of {pick.talker}",
+        pick.talker and not pick.turns and "the talkers being numbered in the order in which they first talk",
         pick.turns and f"by the turns in {PurePath(pick.turns).name} (SHA-256 {_sha256(pick.turns)})",
     ]
     return ", ".join(part for part in parts if part) or "the whole recording"

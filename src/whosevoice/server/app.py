@@ -11,15 +11,17 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse
+from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from whosevoice.api.presentation import json_fields
 from whosevoice.server import conversations, gallery, live, recognition
-from whosevoice.server.guard import Admission, Guard
+from whosevoice.server.admission import Admission
+from whosevoice.server.answers import Answer
+from whosevoice.server.guard import Guard
 from whosevoice.server.refusals import EXPECTED, Refusal, refuse
-from whosevoice.server.work import Service
+from whosevoice.server.service import Service
 
 _STATIC = Path(__file__).with_name("static")
 _POLICY = (
@@ -76,5 +78,5 @@ def _page(name: str) -> HTMLResponse:
     return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY.format(nonce=nonce)})
 
 
-async def _own_fault(request: Request, error: Exception) -> JSONResponse:
+async def _own_fault(request: Request, error: Exception) -> Answer:
     return refuse(500, "whosevoice itself failed; its log says how")

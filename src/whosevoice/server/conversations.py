@@ -1,10 +1,9 @@
 """The routes behind the page's timeline. The server keeps nothing between them: the client holds file and turns."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Form
@@ -12,9 +11,10 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 
 import whosevoice
 from whosevoice.api import corrections, playback
-from whosevoice.api.presentation import evidence_in_words, json_fields
+from whosevoice.api.presentation import evidence_in_words
 from whosevoice.api.turn_files import format_turns
 from whosevoice.server import forms
+from whosevoice.server.answers import Answer, as_line
 from whosevoice.server.forms import MULTIPART, SINGLE_FILES
 from whosevoice.server.limits import TIMELINE_SOURCES
 from whosevoice.server.refusals import EXPECTED
@@ -30,26 +30,26 @@ async def timeline(form: Annotated[forms.Timeline, Form(media_type=MULTIPART)], 
     """Diarize a file, and draw its waveforms.
 
     The answer is JSON Lines. They give `task`, `done` and `total` while the work lasts, and the last one has
-    `diarization`, `evidence` and `waveforms`, or else `error`.
+    `diarization`, `evidence`, `waveforms` and the RTP streams that are `unheard`, or else `error`.
     """
 
-    async def lines() -> AsyncIterator[str]:
+    async def lines() -> AsyncIterator[bytes]:
         running = asyncio.create_task(
             work.run(lambda file: _timeline(file, form, work), form.file, payload_types=form.payload_types)
         )
         try:
             while not (await asyncio.wait([running], timeout=_PROGRESS_SECONDS))[0]:
-                yield json.dumps(dict(zip(("task", "done", "total"), work.latest, strict=True))) + "\n"
-            yield running.result() + "\n"
+                yield as_line(dict(zip(("task", "done", "total"), work.latest, strict=True)))
+            yield running.result()
         except EXPECTED as error:
-            yield json.dumps(work.service.refusals.describe(error)[1]) + "\n"
+            yield as_line(work.service.refusals.describe(error)[1])
         finally:
             running.cancel()
 
     return StreamingResponse(lines(), media_type="application/jsonl")
 
 
-def _timeline(file: Saved, form: forms.Timeline, work: Work) -> str:
+def _timeline(file: Saved, form: forms.Timeline, work: Work) -> bytes:
     waveforms = playback.waveforms(file.sound, form.payload_types)
     if len(waveforms) > TIMELINE_SOURCES:
         cause = f"it has more than the {TIMELINE_SOURCES} streams that a timeline shows; filter it to fewer calls"
@@ -58,12 +58,10 @@ def _timeline(file: Saved, form: forms.Timeline, work: Work) -> str:
     found = whosevoice.diarize(file.sound, progress=work.progress, **form.options(work), **form.pick(work))
     name = name_of(form.file)
     found = replace(found, file=name, turns=tuple(replace(turn, file=name) for turn in found.turns))
-    answer = {
-        "diarization": json_fields(found),
-        "evidence": {each.talker: evidence_in_words(each.llr) for each in found.talkers if each.llr is not None},
-        "waveforms": [vars(each) | {"stream": each.stream and json_fields(each.stream)} for each in waveforms],
-    }
-    return json.dumps(answer, separators=(",", ":"))
+    evidence = {each.talker: evidence_in_words(each.llr) for each in found.talkers if each.llr is not None}
+    streams = whosevoice.streams(file.path, form.payload_types) if waveforms[0].stream else []
+    unheard = [each for each in streams if each.unusable]
+    return as_line({"diarization": found, "evidence": evidence, "waveforms": waveforms, "unheard": unheard})
 
 
 @router.post("/playback", response_class=FileResponse, **SINGLE_FILES)
@@ -71,10 +69,10 @@ async def play(form: Annotated[forms.Playback, Form(media_type=MULTIPART)], work
     """One channel or RTP stream of any file, as WAV."""
 
     def job(file: Saved) -> None:
-        playback.write_playback(file.sound, work.output(), **form.pick(work))
+        playback.write_playback(file.sound, work.output, **form.pick(work))
 
     await work.run(job, form.file, payload_types=form.payload_types)
-    return FileResponse(work.output(), media_type="audio/wav")
+    return FileResponse(work.output, media_type="audio/wav")
 
 
 @router.post("/talkers/extract", response_class=FileResponse, **SINGLE_FILES)
@@ -82,33 +80,34 @@ async def extract_talker(form: Annotated[forms.OneTalker, Form(media_type=MULTIP
     """A talker's clean speech, as WAV."""
 
     def job(file: Saved) -> None:
-        corrections.extract_talker(file.sound, form.diarization, form.talker, work.output(), form.payload_types)
+        corrections.extract_talker(file.sound, form.diarization, form.talker, work.output, form.payload_types)
 
     await work.run(job, form.file, payload_types=form.payload_types)
-    return FileResponse(work.output(), media_type="audio/wav")
+    return FileResponse(work.output, media_type="audio/wav")
 
 
 @router.post("/talkers/enroll", response_model=list[whosevoice.Enrolment], **SINGLE_FILES)
-async def enroll_talker(form: Annotated[forms.EnrollTalker, Form(media_type=MULTIPART)], work: TheWork) -> Any:
+async def enroll_talker(form: Annotated[forms.EnrollTalker, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Add a talker's clean speech to the gallery."""
 
     def job(file: Saved) -> whosevoice.Enrolment:
         voices, turns = work.service.voices, form.diarization
         return corrections.enroll_talker(voices, form.name, file.path, turns, form.talker, form.payload_types)
 
-    return [replace(await work.run(job, form.file, payload_types=form.payload_types), file=name_of(form.file))]
+    enrolment = await work.run(job, form.file, payload_types=form.payload_types)
+    return Answer([replace(enrolment, file=name_of(form.file))])
 
 
-@router.post("/turns/move")
-def move_turn(body: forms.MoveTurn) -> whosevoice.Diarization:
+@router.post("/turns/move", response_model=whosevoice.Diarization)
+def move_turn(body: forms.MoveTurn) -> Answer:
     """Give a turn to another talker."""
-    return corrections.move_turn(body.diarization, body.turn, body.talker)
+    return Answer(corrections.move_turn(body.diarization, body.turn, body.talker))
 
 
-@router.post("/turns/name")
-def name_talker(body: forms.NameTalker) -> whosevoice.Diarization:
+@router.post("/turns/name", response_model=whosevoice.Diarization)
+def name_talker(body: forms.NameTalker) -> Answer:
     """Put a name to a talker's turns. The gallery does not change."""
-    return corrections.name_talker(body.diarization, body.talker, body.name)
+    return Answer(corrections.name_talker(body.diarization, body.talker, body.name))
 
 
 @router.post("/turns/format", response_class=Response)

@@ -1,20 +1,24 @@
 """What requests may say. Any other field is refused, so none can name a path, a URL or a model."""
 
 from collections import Counter
+from collections.abc import Container
 from typing import Annotated, Any, Literal, TypeAlias
 
 from fastapi import Depends, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json
+from starlette.datastructures import FormData, QueryParams
+from starlette.requests import HTTPConnection
 
 from whosevoice.api.corrections import check_diarization
 from whosevoice.api.inputs import PickOptions
 from whosevoice.api.spans import parse_span
 from whosevoice.diarization.results import Diarization
 from whosevoice.errors import Error
+from whosevoice.media.sources import Source
 from whosevoice.media.voip import parse_payload_types
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.server.limits import FILES, JSON_BYTES
-from whosevoice.server.work import Work
+from whosevoice.server.work import Saved, Work
 
 MULTIPART = "multipart/form-data"
 
@@ -39,23 +43,47 @@ PayloadType: TypeAlias = Annotated[str | None, _optional("Dynamic RTP payload ty
 Checked: TypeAlias = Annotated[Diarization, AfterValidator(check_diarization)]
 
 
-def _route_options(many_files: bool) -> dict[str, Any]:
-    """For a route that takes a form. Of a field that is given twice, FastAPI would use the last in silence."""
+def _refuse_repeats(fields: FormData | QueryParams, but: Container[str] = ()) -> None:
+    """Of a field that is given twice, FastAPI would use the last in silence."""
+    for name, count in Counter(name for name, _ in fields.multi_items()).items():
+        if count > 1 and name not in but:
+            raise Error(f"{name}: it may be given only once")
 
-    async def refuse_repeats(request: Request) -> None:
-        for name, count in Counter(name for name, _ in (await request.form()).multi_items()).items():
-            if count > 1 and not (many_files and name == "file"):
-                raise Error(f"{name}: it may be given only once")
+
+def _form_options(*repeatable: str) -> dict[str, Any]:
+    async def check(request: Request) -> None:
+        _refuse_repeats(await request.form(), but=repeatable)
 
     limits = {"max_files": FILES, "max_fields": _FIELDS, "max_part_size": JSON_BYTES}
-    return {"form_limits": limits, "dependencies": [Depends(refuse_repeats)]}
+    return {"form_limits": limits, "dependencies": [Depends(check)]}
 
 
-SINGLE_FILES, MANY_FILES = _route_options(many_files=False), _route_options(many_files=True)
+async def _check_query(connection: HTTPConnection) -> None:
+    _refuse_repeats(connection.query_params)
+
+
+SINGLE_FILES, MANY_FILES = _form_options(), _form_options("file")
+"""Options for the routes that take a form."""
+
+NO_REPEATS = Depends(_check_query)
+"""For the routes that take a query."""
 
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class Person(Strict):
+    name: Name
+
+
+class Rename(Person):
+    new_name: str
+
+
+class Live(Strict):
+    rate: int
+    false_accept: FalseAccept = FALSE_ACCEPT
 
 
 class Upload(Strict):
@@ -88,6 +116,10 @@ class _Part(Upload):
 class _Voice(_Part):
     talker: Talker = None
     turns: Turns = None
+
+    def source(self, file: Saved) -> Source:
+        """An RTTM knows its recordings by name, which decoded sound lacks."""
+        return file.path if self.turns else file.sound
 
 
 class Enroll(_Voice):

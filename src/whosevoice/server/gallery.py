@@ -2,16 +2,19 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 from starlette.responses import FileResponse
 
 from whosevoice.errors import FileError
 from whosevoice.gallery.speakers import EnrolledRecording, Speaker
-from whosevoice.server.work import TheService, TheWork
+from whosevoice.server import forms
+from whosevoice.server.service import TheService
+from whosevoice.server.work import TheWork
 
-router = APIRouter(tags=["Gallery"])
+router = APIRouter(tags=["Gallery"], dependencies=[forms.NO_REPEATS])
 
 _Id = Annotated[int, Path(ge=0, lt=1 << 63)]
+_Person = Annotated[forms.Person, Query()]
 
 
 @router.get("/status")
@@ -33,31 +36,31 @@ def list_speakers(service: TheService) -> list[Speaker]:
 
 
 @router.patch("/speakers", status_code=204)
-def rename_speaker(name: str, new_name: str, service: TheService) -> None:
+def rename_speaker(query: Annotated[forms.Rename, Query()], service: TheService) -> None:
     """Change a person's name."""
-    service.voices.rename(name, new_name)
+    service.voices.rename(query.name, query.new_name)
 
 
 @router.delete("/speakers", status_code=204)
-def remove_speaker(name: str, service: TheService) -> None:
+def remove_speaker(person: _Person, service: TheService) -> None:
     """Erase a person's name, sound and voiceprints."""
-    service.voices.remove(name)
+    service.voices.remove(person.name)
 
 
 @router.get("/recordings")
-def list_recordings(name: str, service: TheService) -> list[EnrolledRecording]:
+def list_recordings(person: _Person, service: TheService) -> list[EnrolledRecording]:
     """One person's recordings."""
-    return service.voices.recordings(name)
+    return service.voices.recordings(person.name)
 
 
 @router.get("/recordings/{id}", response_class=FileResponse)
 def play_recording(id: _Id, work: TheWork) -> FileResponse:
     """An enrolled recording as WAV."""
     try:
-        work.service.voices.write_recording(id, work.output())
+        work.service.voices.write_recording(id, work.output)
     except FileError as error:  # it names a path on the server
         raise FileError(f"recording {id}", error.cause) from None
-    return FileResponse(work.output(), media_type="audio/wav")
+    return FileResponse(work.output, media_type="audio/wav")
 
 
 @router.delete("/recordings/{id}", status_code=204)

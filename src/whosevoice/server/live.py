@@ -10,21 +10,15 @@ from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect, status
 from whosevoice.api.hearing import LiveVoice
 from whosevoice.api.presentation import json_fields
 from whosevoice.errors import Error
-from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.server import forms
 from whosevoice.server.refusals import busy
-from whosevoice.server.work import Service, TheService
+from whosevoice.server.service import Service, TheService
 
-router = APIRouter()
-
-
-class _Options(forms.Strict):
-    rate: int
-    false_accept: forms.FalseAccept = FALSE_ACCEPT
+router = APIRouter(dependencies=[forms.NO_REPEATS])
 
 
 @router.websocket("/live")
-async def live(socket: WebSocket, options: Annotated[_Options, Query()], service: TheService) -> None:
+async def live(socket: WebSocket, options: Annotated[forms.Live, Query()], service: TheService) -> None:
     if service.n_live_streams >= service.limits.live_streams:
         raise busy(f"{service.limits.live_streams} live streams")
     service.n_live_streams += 1
@@ -42,7 +36,7 @@ async def live(socket: WebSocket, options: Annotated[_Options, Query()], service
         service.n_live_streams -= 1
 
 
-async def _follow(socket: WebSocket, options: _Options, service: Service) -> None:
+async def _follow(socket: WebSocket, options: forms.Live, service: Service) -> None:
     """A message is read only once the last is heard, so a fast sender is slowed down and nothing piles up."""
     run, limits = partial(asyncio.get_running_loop().run_in_executor, service.short_lane), service.limits
     voice = await run(lambda: LiveVoice(service.voices, options.rate, false_accept=options.false_accept))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, UploadFile
-from starlette.responses import JSONResponse
 
 import whosevoice
 from whosevoice.api.presentation import json_fields
 from whosevoice.api.reports import Report, report
 from whosevoice.server import forms
+from whosevoice.server.answers import Answer
 from whosevoice.server.forms import MANY_FILES, MULTIPART, SINGLE_FILES
 from whosevoice.server.work import Saved, TheWork, Work, name_of
 
@@ -17,48 +17,47 @@ router = APIRouter(tags=["Recognition"])
 
 
 @router.post("/enroll", response_model=list[whosevoice.Enrolment], **MANY_FILES)
-async def enroll(form: Annotated[forms.Enroll, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def enroll(form: Annotated[forms.Enroll, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Add recordings of a person to the gallery."""
     voices = work.service.voices
     return await _each(work, form, form.file, lambda file: voices.enroll(form.name, file.path, **form.pick(work)))
 
 
 @router.post("/identify", response_model=list[whosevoice.Identification], **MANY_FILES)
-async def identify(form: Annotated[forms.Identify, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def identify(form: Annotated[forms.Identify, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Name each voice in each file, or say that it is unknown."""
 
     def job(file: Saved) -> list[whosevoice.Identification]:
-        source = file.path if form.turns else file.sound  # an RTTM knows its recordings by name
-        return work.service.voices.identify(source, false_accept=form.false_accept, **form.pick(work))
+        return work.service.voices.identify(form.source(file), false_accept=form.false_accept, **form.pick(work))
 
     return await _each(work, form, form.file, job)
 
 
 @router.post("/verify", response_model=list[whosevoice.Verdict], **SINGLE_FILES)
-async def verify(form: Annotated[forms.Verify, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def verify(form: Annotated[forms.Verify, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Check that a file holds an enrolled person's voice."""
 
     def job(file: Saved) -> whosevoice.Verdict:
-        source = file.path if form.turns else file.sound
-        return work.service.voices.verify(form.name, source, false_accept=form.false_accept, **form.pick(work))
+        voices = work.service.voices
+        return voices.verify(form.name, form.source(file), false_accept=form.false_accept, **form.pick(work))
 
-    return JSONResponse([json_fields(await work.run(job, form.file, payload_types=form.payload_types))])
+    return Answer([await work.run(job, form.file, payload_types=form.payload_types)])
 
 
 @router.post("/compare", response_model=list[whosevoice.Verdict], **SINGLE_FILES)
-async def compare(form: Annotated[forms.Compare, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def compare(form: Annotated[forms.Compare, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Say whether two files hold the same voice."""
-    return JSONResponse([await _compare(work, form, whosevoice.compare)])
+    return Answer([await _compare(work, form, whosevoice.compare)])
 
 
 @router.post("/report", response_model=Report, **SINGLE_FILES)
-async def compare_and_report(form: Annotated[forms.Compare, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def compare_and_report(form: Annotated[forms.Compare, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Compare two files, and write a report that stands on its own."""
-    return JSONResponse(await _compare(work, form, report, names=(name_of(form.first), name_of(form.second))))
+    return Answer(await _compare(work, form, report, names=(name_of(form.first), name_of(form.second))))
 
 
 @router.post("/diarize", response_model=list[whosevoice.Turn], **MANY_FILES)
-async def diarize(form: Annotated[forms.Diarize, Form(media_type=MULTIPART)], work: TheWork) -> JSONResponse:
+async def diarize(form: Annotated[forms.Diarize, Form(media_type=MULTIPART)], work: TheWork) -> Answer:
     """Find who spoke when, and name those who are in the gallery."""
 
     def job(file: Saved) -> tuple[whosevoice.Turn, ...]:
@@ -69,7 +68,7 @@ async def diarize(form: Annotated[forms.Diarize, Form(media_type=MULTIPART)], wo
 
 async def _each(
     work: Work, form: forms.Upload, uploads: list[UploadFile], job: Callable[[Saved], Iterable[object]]
-) -> JSONResponse:
+) -> Answer:
     """As in the command, a bad file among several gets a line of its own and the rest go on."""
     lines, status = [], 200
     for upload in uploads:
@@ -81,14 +80,14 @@ async def _each(
                 raise
             lines.append(work.service.refusals.describe(error)[1])
             status = 207
-    return JSONResponse(lines, status)
+    return Answer(lines, status)
 
 
-async def _compare(work: Work, form: forms.Compare, call: Callable[..., object], **options: Any) -> dict[str, Any]:
+async def _compare(work: Work, form: forms.Compare, call: Callable[..., object], **options: Any) -> object:
     options |= {"system": work.service.system, "false_accept": form.false_accept, "jobs": work.service.jobs}
 
     def job(first: Saved, second: Saved) -> object:
         picks = tuple(whosevoice.Pick(**form.pick(work, side)) for side in ("first_", "second_"))
         return call(first.path, second.path, picks=picks, **options)
 
-    return json_fields(await work.run(job, form.first, form.second, payload_types=form.payload_types))
+    return await work.run(job, form.first, form.second, payload_types=form.payload_types)

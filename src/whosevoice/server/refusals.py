@@ -8,10 +8,10 @@ from pathlib import PurePath
 
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
 
 from whosevoice.errors import Error, FileError, GalleryError, ModelError
 from whosevoice.gallery.speakers import BadName, NotEnrolled
+from whosevoice.server.answers import Answer
 
 EXPECTED = (Error, HTTPException, RequestValidationError, WebSocketRequestValidationError)
 
@@ -35,8 +35,8 @@ def busy(cause: str) -> HTTPException:
     return HTTPException(503, f"the server is busy with {cause}; try again shortly", {"Retry-After": "5"})
 
 
-def refuse(status: int, error: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse({"error": error}, status, headers)
+def refuse(status: int, error: str, headers: Mapping[str, str] | None = None) -> Answer:
+    return Answer({"error": error}, status, headers)
 
 
 class Refusals:
@@ -56,9 +56,9 @@ class Refusals:
             return status, {"file": error.file, "error": self._without_paths(error.cause)}
         return status, {"error": self._without_paths(str(error))}
 
-    async def answer(self, request: object, error: Exception) -> JSONResponse:
+    async def answer(self, request: object, error: Exception) -> Answer:
         status, body = self.describe(error)
-        return JSONResponse(body, status, getattr(error, "headers", None))
+        return Answer(body, status, getattr(error, "headers", None))
 
     def _without_paths(self, text: str) -> str:
         for private, public in self._public.items():

@@ -23,7 +23,7 @@ from whosevoice.parallel import count_cores, one_thread_each
 from whosevoice.server.app import build_app
 from whosevoice.server.limits import MESSAGE_BYTES, Limits
 from whosevoice.server.scratch import scratch_folder
-from whosevoice.server.work import Service
+from whosevoice.server.service import Service
 
 _GRACE_SECONDS = 2
 _TICK_SECONDS = 0.1

@@ -1,54 +1,30 @@
 """Runs the public calls on uploads, in two lanes of threads, so that short jobs never wait behind long ones."""
 
 import asyncio
-import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request, UploadFile
 from starlette.exceptions import HTTPException
-from starlette.requests import HTTPConnection
 
 from whosevoice.api.lengths import measure_length
-from whosevoice.api.voices import Voices
 from whosevoice.diarization.names import as_file_name
 from whosevoice.errors import FileError
 from whosevoice.media.sources import Source
-from whosevoice.server.limits import Limits
-from whosevoice.server.refusals import Refusals, TooLong, busy
+from whosevoice.server.refusals import TooLong, busy
+from whosevoice.server.service import Service
 
 T = TypeVar("T")
 
-SHORT_SECONDS = 60
+_SHORT_SECONDS = 60
 _SHORT_BYTES = 32_000_000
 _TICK_SECONDS = 0.2
 _MAX_SUFFIX = 16
-
-
-class Service:
-    """What all requests share. `system` and `jobs` are as the server was started with them."""
-
-    def __init__(
-        self, voices: Voices, system: str | os.PathLike[str] | None, jobs: int, limits: Limits, scratch: Path
-    ) -> None:
-        self.voices, self.system, self.jobs, self.limits = voices, system, jobs, limits
-        self.refusals = Refusals(voices.path, [voices.matcher.recogniser.name])
-        self.short_lane, self.long_lane = ThreadPoolExecutor(jobs), ThreadPoolExecutor(max(jobs // 2, 1))
-        self.n_long_jobs = self.n_live_streams = 0
-        self._scratch, self._numbers = scratch, count()
-
-    def new_folder(self) -> Path:
-        """A path that no other request has. It is not made yet."""
-        return self._scratch / str(next(self._numbers))
-
-    def close(self) -> None:
-        for lane in (self.short_lane, self.long_lane):
-            lane.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
@@ -70,16 +46,17 @@ class _Abandoned(Exception):
 class Work:
     """One request's files and jobs. A client's file name only ever becomes one harmless step of a path."""
 
-    def __init__(self, service: Service, request: Request) -> None:
-        self.service, self._request = service, request
+    def __init__(self, request: Request) -> None:
+        self.service: Service = request.app.state.service
         self.latest: tuple[str, int, int] = ("Waiting", 0, 0)
-        self._folder = service.new_folder()
+        self._request, self._is_over = request, False
         self._saved: dict[UploadFile, Path] = {}
-        self._numbers, self._is_over = count(), False
+        self._folders: set[Path] = set()
 
+    @cached_property
     def output(self) -> Path:
         """Where to write an answer that is a file."""
-        return self._folder / "output"
+        return self._new_path("output")
 
     def progress(self, task: str, done: int, total: int) -> None:
         """Also the way to end a job that nobody waits for."""
@@ -92,10 +69,9 @@ class Work:
         if upload not in self._saved:
             name = PurePath(name_of(upload).replace("\\", "/"))
             stem, suffix = (name.stem, name.suffix) if len(name.suffix) <= _MAX_SUFFIX else (name.name, "")
-            path = self._folder / str(next(self._numbers)) / (as_file_name(stem) + as_file_name(f"_{suffix}")[1:])
-            self._saved[upload] = path
+            path = self._saved[upload] = self._new_path(as_file_name(stem) + as_file_name(f"_{suffix}")[1:])
             try:
-                path.parent.mkdir(parents=True)
+                path.parent.mkdir()
                 with path.open("wb") as binary:
                     upload.file.seek(0)
                     shutil.copyfileobj(upload.file, binary)
@@ -130,7 +106,7 @@ class Work:
 
         try:
             if sum(each.size or 0 for each in uploads) <= _SHORT_BYTES:
-                return await self._wait(service.short_lane.submit(attempt, SHORT_SECONDS))
+                return await self._wait(service.short_lane.submit(attempt, _SHORT_SECONDS))
         except _IsLong:
             self.latest = ("Waiting", 0, 0)
         if service.n_long_jobs >= service.limits.long_jobs:
@@ -143,11 +119,17 @@ class Work:
 
     def close(self) -> None:
         self._is_over = True
-        shutil.rmtree(self._folder, ignore_errors=True)
+        for folder in self._folders.copy():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _new_path(self, name: str) -> Path:
+        self._folders.add(folder := self.service.new_folder())
+        return folder / name
 
     def _discard(self, upload: UploadFile) -> None:
         if path := self._saved.pop(upload, None):
             shutil.rmtree(path.parent, ignore_errors=True)
+            self._folders.remove(path.parent)
 
     async def _wait(self, future: Future[T]) -> T:
         waiter = asyncio.wrap_future(future)
@@ -173,15 +155,8 @@ def name_of(upload: UploadFile) -> str:
     return upload.filename or "upload"
 
 
-async def _service(connection: HTTPConnection) -> Service:
-    return connection.app.state.service
-
-
-TheService = Annotated[Service, Depends(_service)]
-
-
-async def _work(service: TheService, request: Request) -> AsyncIterator[Work]:
-    work = Work(service, request)
+async def _work(request: Request) -> AsyncIterator[Work]:
+    work = Work(request)
     try:
         yield work
     finally:

@@ -16,6 +16,7 @@ export function compareView(view) {
 
   const compare = () =>
     notice.during("Comparing…", async () => {
+      await Promise.all(sides.map((side) => side.analysis.finished));
       const form = (asked = Object.assign({}, ...sides.map((side) => side.fields())));
       const report = await post("report", { form });
       if (asked === form) show(result, report, `Comparison of ${stem(form.first)} and ${stem(form.second)}.html`);
@@ -45,7 +46,8 @@ class Side {
   constructor(name, onChange) {
     Object.assign(this, { name, onChange });
     const show = (file, answer) => this.#show(file, answer);
-    this.analysis = new Analysis(`Drop the ${name} recording here`, show, { name_talkers: false });
+    const options = { onStart: () => this.#clear(), name_talkers: false };
+    this.analysis = new Analysis(`Drop the ${name} recording here`, show, options);
     this.element = element("section", { "aria-label": `The ${name} recording` }, this.analysis.element, this.#details);
   }
 
@@ -59,21 +61,29 @@ class Side {
     return { [this.name]: this.file, [`${this.name}_talker`]: chosen?.value };
   }
 
-  #show(file, { diarization, waveforms }) {
+  /** Or a file that fails, or is still being heard, would leave the one before it to be compared. */
+  #clear() {
     this.timeline?.destroy();
-    const timeline = new Timeline(file, waveforms, this.analysis.notice);
+    this.file = this.timeline = null;
+    fill(this.#details);
+    this.onChange();
+  }
+
+  #show(file, answer) {
+    const timeline = new Timeline(file, answer, this.analysis.notice);
     Object.assign(this, { file, timeline });
+    const card = box("card", element("h2", {}, isolated(file.name)), timeline.element);
+    fill(this.#details, card);
+    timeline.show(answer.diarization);
+    const { talkers } = answer.diarization;
+    if (talkers.length < 2) return;
     const option = (who) =>
       box(
         "row",
-        choice("radio", this.name, who.talker, false, timeline.badge(who), ` ${length(who.seconds)}`),
-        button("Listen", () => timeline.sample(who), { "aria-label": `Listen to ${timeline.title(who)}` }),
+        choice("radio", this.name, who.talker, false, timeline.badge(who), hint(length(who.seconds))),
+        timeline.listenButton(who),
       );
     const legend = element("legend", {}, "Several people talk. Whose voice should be compared?");
-    const { talkers } = diarization;
-    const choices = talkers.length > 1 && element("fieldset", { onchange: this.onChange }, legend, talkers.map(option));
-    fill(this.#details, box("card", element("h2", {}, isolated(file.name)), timeline.element, choices));
-    timeline.show(diarization);
-    this.onChange();
+    card.append(element("fieldset", { onchange: this.onChange }, legend, talkers.map(option)));
   }
 }

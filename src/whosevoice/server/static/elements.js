@@ -60,7 +60,7 @@ export function ask({ title, fields = [], action, danger = false, submit }) {
   const form = element("form", {}, heading, fields, notice.element, box("row end", cancel, confirm));
   const dialog = element("dialog", { "aria-labelledby": "question" }, form);
   let working = false;
-  dialog.oncancel = (event) => working && event.preventDefault();
+  dialog.oncancel = () => !working; // false keeps it open
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (working) return;

@@ -70,7 +70,8 @@ export class GalleryView {
   #recording(recording, nRecordings) {
     const { id, file, speech_seconds, added } = recording;
     const play = button("Play", () => this.#toggle(id, play), { className: "toggle", disabled: !server.keeps_audio });
-    const about = hint(`${length(speech_seconds)} of speech, added ${new Date(added).toLocaleDateString()}`);
+    const day = new Date(added).toLocaleDateString(undefined, { dateStyle: "medium" });
+    const about = hint(`${length(speech_seconds)} of speech, added ${day}`);
     const remove = button("Remove", () => this.#removeRecording(recording, nRecordings), {
       className: "quiet warning",
       "aria-label": `Remove the recording ${file}`,

@@ -48,15 +48,16 @@ class Conversation {
   #summary = hint();
   #undo = button("Undo", () => this.#undoCorrection(), { hidden: true });
 
-  constructor(file, { diarization, evidence, waveforms }, parent, analyseAgain) {
+  constructor(file, answer, parent, analyseAgain) {
+    const { diarization, evidence } = answer;
     Object.assign(this, { file, diarization, evidence, parent, original: diarization, saved: diarization });
-    this.timeline = new Timeline(file, waveforms, this.#notice);
+    this.timeline = new Timeline(file, answer, this.#notice);
     this.heading = element("h2", { tabIndex: -1 }, isolated(file.name));
     const options = Object.entries(FORMATS).map(([value, text]) => element("option", { value }, text));
     const format = element("select", { "aria-label": "Format of the turns" }, options);
     const save = button("Download turns", () => this.#downloadTurns(format.value));
     const recount = button("Wrong number of speakers?", () => this.#recount(analyseAgain), { className: "quiet" });
-    const top = box("row", box("grow", this.heading, this.#summary), this.#undo, recount);
+    const top = box("row", box("grow", this.heading, this.#summary), this.#undo, diarization.turns.length > 0 && recount);
     fill(
       parent,
       box("card", top, this.timeline.element),
@@ -91,7 +92,7 @@ class Conversation {
     const title = this.timeline.title(who);
     const control = (text, label, action, properties) =>
       button(text, action, { "aria-label": label, ...properties });
-    const [listen, name, extract] = [() => this.timeline.sample(who), () => this.#name(who), () => this.#extract(who)];
+    const [name, extract] = [() => this.#name(who), () => this.#extract(who)];
     const naming = title === who.speaker ? ["Rename", ""] : ["Give a name", "primary"];
     return element(
       "li",
@@ -101,7 +102,7 @@ class Conversation {
       hint(`Talks for ${length(who.seconds)}`, who.llr !== null && ` · log likelihood ratio ${who.llr.toFixed(1)}`),
       box(
         "row",
-        control("Listen", `Listen to ${title}`, listen),
+        this.timeline.listenButton(who),
         control(naming[0], `${naming[0]}: ${title}`, name, { className: naming[1], "data-key": who.talker }),
         control("Save speech", `Save speech of ${title}`, extract, { disabled: !who.clean.length }),
       ),
@@ -120,7 +121,7 @@ class Conversation {
     return element(
       "li",
       {},
-      button(text, () => this.timeline.play(turn), { className: "play", "aria-label": `Play ${times} ${title}` }),
+      this.timeline.playButton(turn, text, { className: "play", "aria-label": `Play ${times} ${title}` }),
       button("Correct", () => this.#move(turn, at), {
         className: "quiet",
         "aria-label": `Correct the turn at ${clock(turn.start, 1)}`,

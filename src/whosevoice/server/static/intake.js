@@ -58,7 +58,8 @@ export class Intake {
     const timer = setInterval(showTime, 500);
     recorder.ondataavailable = ({ data }) => {
       const time = new Date().toLocaleString("sv").replaceAll(":", ".");
-      this.take([new File([data], `Recording ${time}.${data.type.match(/\/(\w+)/)?.[1] ?? "webm"}`)]);
+      const file = new File([data], `Recording ${time}.${data.type.match(/\/(\w+)/)?.[1] ?? "webm"}`);
+      this.take([Object.assign(file, { isRecorded: true })]);
     };
     recorder.onstop = () => {
       clearInterval(timer);
@@ -78,14 +79,16 @@ export class Analysis extends Intake {
   #running = null;
   #progress = box("progress");
 
-  constructor(prompt, onResult, options = {}) {
-    super(prompt, ([file]) => this.analyse(file));
-    Object.assign(this, { onResult, options });
+  /** `options` are fields of every request. */
+  constructor(prompt, onResult, { onStart, ...options } = {}) {
+    super(prompt, ([file]) => (this.finished = this.analyse(file)));
+    Object.assign(this, { onResult, onStart, options });
     this.element.append(this.#progress);
   }
 
   async analyse(file, options = {}) {
     this.#running?.abort();
+    this.onStart?.();
     const running = (this.#running = new AbortController());
     const [label, bar] = [element("span", { role: "status" }), element("progress", { "aria-label": "Progress" })];
     const show = ({ task, done, total }) => {

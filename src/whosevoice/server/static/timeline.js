@@ -1,6 +1,6 @@
 // A waveform for each channel or stream, coloured by who talks, and its playback.
 import { request } from "./api.js";
-import { box, button, clock, element, fill, hint, isolated, playAlone } from "./elements.js";
+import { box, button, clock, count, download, element, fill, hint, isolated, playAlone } from "./elements.js";
 import Ruler from "./vendor/wavesurfer.js/timeline.esm.js";
 import WaveSurfer from "./vendor/wavesurfer.js/wavesurfer.esm.js";
 
@@ -15,9 +15,12 @@ const NONCE = document.querySelector("script[nonce]").nonce;
 export class Timeline {
   #order = [];
 
-  constructor(file, waveforms, notice) {
+  constructor(file, { waveforms, unheard }, notice) {
     this.lanes = waveforms.map((each) => new Lane(file, each, waveforms, this, notice));
-    this.element = box("timeline", this.lanes.map((lane) => lane.element));
+    const causes = [...new Set(unheard.map((stream) => stream.unusable))].join("; ");
+    const left = causes && hint(`${count(unheard.length, "more stream")} in this capture cannot be heard: ${causes}.`);
+    const save = file.isRecorded && button("Save the recording", () => download(file, file.name));
+    this.element = box("timeline", ...this.lanes.map((lane) => lane.element), left, save);
   }
 
   /** A talker keeps their colour and number through corrections. */
@@ -52,14 +55,19 @@ export class Timeline {
     for (const lane of this.lanes) lane.show(turns.filter((turn) => this.laneOf(turn) === lane));
   }
 
-  play(turn) {
-    return this.laneOf(turn).play(turn.start, turn.end);
+  /** It stays pressed for as long as the turn plays, and pressing it again stops the sound. */
+  playButton(turn, text, properties) {
+    const lane = this.laneOf(turn);
+    const toggle = () => (control.ariaPressed === "true" ? lane.pause() : lane.play(turn.start, turn.end, control));
+    const control = button(text, toggle, { ariaPressed: "false", ...properties });
+    return control;
   }
 
-  /** Plays a talker's longest turn. */
-  sample({ talker }) {
-    const own = this.turns.filter((turn) => turn.talker === talker);
-    return this.play(own.reduce((a, b) => (b.end - b.start > a.end - a.start ? b : a)));
+  /** For a talker's longest turn. Call it after `show`. */
+  listenButton(who) {
+    const own = this.turns.filter((turn) => turn.talker === who.talker);
+    const longest = own.reduce((a, b) => (b.end - b.start > a.end - a.start ? b : a));
+    return this.playButton(longest, "Listen", { "aria-label": `Listen to ${this.title(who)}` });
   }
 
   destroy() {
@@ -70,6 +78,7 @@ export class Timeline {
 class Lane {
   #audio = new Audio();
   #loading = null;
+  #pressed = null;
   #turns = [];
   #zoom = 1;
 
@@ -106,12 +115,13 @@ class Lane {
   }
 
   /** The sound is fetched when it is first wanted, as WAV, since browsers play few of the formats that we read. */
-  async play(start, end) {
+  async play(start, end, control) {
     if (this.isAmbiguous) return this.notice.say("This stream cannot be played: another has the same SSRC.", "error");
     if (!this.#audio.src) await (this.#loading ??= this.notice.during("Getting the sound…", () => this.#load()));
     this.#loading = null;
     if (!this.#audio.src || !this.element.isConnected) return;
     playAlone(this.#audio);
+    this.#press(control);
     const from = start ?? (this.#audio.ended ? 0 : this.position);
     // A pause that comes before the sound has started is no failure.
     await this.surfer.play(from, end).catch((error) => {
@@ -119,10 +129,20 @@ class Lane {
     });
   }
 
-  destroy() {
+  pause() {
     this.#audio.pause();
+  }
+
+  destroy() {
+    this.pause();
     this.surfer?.destroy();
     URL.revokeObjectURL(this.#audio.src);
+  }
+
+  #press(control) {
+    if (this.#pressed) this.#pressed.ariaPressed = "false";
+    if (control) control.ariaPressed = "true";
+    this.#pressed = control;
   }
 
   async #load() {
@@ -159,7 +179,11 @@ class Lane {
     };
     this.surfer.on("timeupdate", (seconds) => this.#showTime(seconds));
     this.surfer.on("play", () => (this.toggle.textContent = "Pause"));
-    this.surfer.on("pause", () => (this.toggle.textContent = "Play"));
+    this.surfer.on("pause", () => {
+      if (!this.#audio.paused) return; // another turn has begun since
+      this.toggle.textContent = "Play";
+      this.#press(null);
+    });
     this.surfer.on("redraw", () => this.#fitRuler(wrapper.clientWidth));
   }
 
@@ -211,7 +235,7 @@ class Lane {
 
   #toggle() {
     if (this.#audio.paused) this.play();
-    else this.#audio.pause();
+    else this.pause();
   }
 
   #zoomBy(factor) {

@@ -1,0 +1,19 @@
+"""Results as the JSON that the command writes."""
+
+import json
+from typing import Any
+
+from starlette.responses import JSONResponse
+
+from whosevoice.api.presentation import json_fields
+
+
+class Answer(JSONResponse):
+    """In ASCII, since a request's JSON can hold half a surrogate pair, which UTF-8 cannot."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, default=json_fields, allow_nan=False, separators=(",", ":")).encode()
+
+
+def as_line(content: Any) -> bytes:
+    return b"%s\n" % Answer(content).body
