@@ -5,30 +5,7 @@ are, `discovery` and `track` follow them, and `playout` turns their packets into
 drive these for a whole file and for packets as they arrive.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from whosevoice.media.voip.formats import parse_payload_types
-from whosevoice.media.voip.magic import is_capture
-
-__all__ = [
-    "LiveStream",
-    "Receiver",
-    "follow_capture",
-    "is_capture",
-    "list_streams",
-    "parse_payload_types",
-    "read_capture",
-]
-
-if TYPE_CHECKING:
-    from whosevoice.media.voip.capture import list_streams, read_capture
-    from whosevoice.media.voip.live import LiveStream, Receiver, follow_capture
-else:
-
-    def __getattr__(name: str) -> object:
-        """Import Numba only when a capture is really read."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "capture" if name in ("list_streams", "read_capture") else "live"
-        return getattr(import_module(f"{__name__}.{module}"), name)
+# The names stand in `__init__.pyi`. Numba is imported only when a capture is really read.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from whosevoice.errors import FileError
 from whosevoice.media.voip.magic import PCAP_TICK_SECONDS, PCAPNG_BYTE_ORDERS, PCAPNG_SECTION, is_capture
-from whosevoice.media.voip.octets import Octets, compiled, octets, u8, u32
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u32
 
 FRAME = np.dtype([("arrival", "f8"), ("start", "i8"), ("size", "i8"), ("link", "i8")])
 Table = NDArray[np.void]
@@ -111,7 +111,7 @@ class _Pcapng:
         self._n_interfaces += 1
 
 
-@compiled
+@inner
 def _word(data: Octets, at: int, big: bool) -> int:
     if big:
         return u32(data, at)

@@ -83,7 +83,7 @@ def _amr_frames(codec: Codec, payload: bytes) -> list[bytes]:
     """Frames in the storage format. FFmpeg rejects all but good speech, so the rest are left empty."""
     bits = int.from_bytes(payload, "big")
     frames = []
-    for header, first, n_bits in amr_contents(int(codec), octets(payload), 0, len(payload)).tolist():
+    for header, first, n_bits in amr_contents(int(codec), payload):
         speech = bits >> (8 * len(payload) - first - n_bits) & ((1 << n_bits) - 1)
         frame = bytes([header << 2]) + (speech << -n_bits % 8).to_bytes((n_bits + 7) // 8, "big")
         frames.append(frame if header & 1 and n_bits >= _FEWEST_AMR_SPEECH_BITS else b"")

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import BinaryIO
+from io import BufferedIOBase
 
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.voip.calls import Calls
@@ -229,7 +229,7 @@ def _is_expendable(live: LiveStream, now: float) -> bool:
 
 
 def follow_capture(
-    binary_file: BinaryIO,
+    binary_file: BufferedIOBase,
     file: str,
     payload_types: Mapping[int, str] | None = None,
     *,
@@ -237,8 +237,7 @@ def follow_capture(
 ) -> Iterator[Receiver]:
     """One receiver, yielded whenever bytes have arrived and a last time, closed, at the end of the input."""
     receiver = Receiver(file, payload_types, idle_seconds=idle_seconds)
-    read = getattr(binary_file, "read1", binary_file.read)  # a buffered `read` would wait for the full count
-    for batch in read_traffic(partial(read, _READ_BYTES), file):
+    for batch in read_traffic(partial(binary_file.read1, _READ_BYTES), file):  # `read` would wait for the full count
         flows = batch.flows.tobytes()
         datagrams: list[tuple[float, int, int, int]] = batch.datagrams.tolist()
         for event in in_order(batch.signals, enumerate(datagrams)):

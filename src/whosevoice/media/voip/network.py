@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from whosevoice.media.voip.containers import Table
-from whosevoice.media.voip.octets import Octets, compiled, octets, u8, u16, u32
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u16, u32
 from whosevoice.media.voip.rtp import DATAGRAM, is_rtp_start
 
 OTHER, HEADERS_CUT, RTP, UDP_TEXT, TCP_TEXT, UDP_FRAGMENT, UNKNOWN_LINK = range(7)
@@ -47,7 +47,7 @@ def endpoint(packed: bytes) -> tuple[str, int]:
     return socket.inet_ntop(socket.AF_INET6, packed[:16]), port
 
 
-@compiled
+@inner
 def _find_ip(data: Octets, at: int, end: int, link: int) -> int:
     """Where the IP header starts: `end` if the frame has none, and -1 if the link is unknown."""
     if link in _RAW_IPS:
@@ -74,13 +74,13 @@ def _find_ip(data: Octets, at: int, end: int, link: int) -> int:
     return end
 
 
-@compiled
+@inner
 def _copy(data: Octets, at: int, size: int, flow: Octets, to: int) -> None:
     for index in range(size):
         flow[to + index] = data[at + index]
 
 
-@compiled
+@inner
 def _is_text(data: Octets, at: int, end: int) -> bool:
     for index in range(at, min(end, at + 64)):
         if data[index] < 9 or 13 < data[index] < 32:
@@ -160,4 +160,4 @@ def _dissect(data: Octets, frames: Table, transports: Table, datagrams: Table, f
         datagram["size"], datagram["sent_size"] = min(end, sent_end) - start, sent_end - start
 
 
-_is_rtp_start = compiled(is_rtp_start)
+_is_rtp_start = inner(is_rtp_start)

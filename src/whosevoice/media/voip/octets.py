@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 Octets = NDArray[np.uint8]
 
-compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(cache=True, nogil=True)
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+# The loops allocate nothing, so they do without reference counting, which is slow to compile.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+
+compiled: _Decorator = njit(cache=True, nogil=True, **_OPTIONS)
+inner: _Decorator = njit(**_INNER)
+"""Only for compiled callers, and cached as a part of them."""
 
 
 def octets(data: bytes) -> Octets:
@@ -17,22 +24,22 @@ def octets(data: bytes) -> Octets:
     return np.frombuffer(data, np.uint8)
 
 
-@compiled
+@inner
 def u8(data: Octets, at: int) -> np.int64:
     return np.int64(data[at])
 
 
-@compiled
+@inner
 def u16(data: Octets, at: int) -> np.int64:
     return np.int64(data[at]) << 8 | np.int64(data[at + 1])
 
 
-@compiled
+@inner
 def u32(data: Octets, at: int) -> int:
     return u16(data, at) << 16 | u16(data, at + 2)
 
 
-@compiled
+@inner
 def signed_step(new: int, old: int, n_bits: int) -> int:
     """The shortest way from one value of a wrapping counter to another."""
     half = 1 << (n_bits - 1)

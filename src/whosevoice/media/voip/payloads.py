@@ -3,7 +3,7 @@
 import numpy as np
 
 from whosevoice.media.voip.formats import Codec
-from whosevoice.media.voip.octets import Octets, compiled, u8, u16
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u16
 from whosevoice.types import Integers
 
 MAX_PAYLOAD_BYTES = 2048  # a quarter of a second of G.711
@@ -28,36 +28,43 @@ def clock_rate(codec: int) -> int:
     return 16000 if codec >= Codec.AMR_WB else 8000
 
 
-@compiled
-def _bits(data: Octets, at: int, size: int, bit: int, n_bits: int) -> int:
+@inner
+def _amr_entry(data: Octets, at: int, size: int, bit: int) -> int:
+    """Six bits: whether more entries follow, the frame's type, and its quality."""
     index = bit // 8
     pair = u16(data, at + index) if index + 1 < size else u8(data, at + index) << 8
-    return pair >> (16 - bit % 8 - n_bits) & ((1 << n_bits) - 1)
+    return pair >> (10 - bit % 8) & 63
 
 
-@compiled
-def amr_contents(codec: int, data: Octets, at: int, size: int) -> Integers:
+def amr_contents(codec: int, payload: bytes) -> list[list[int]]:
     """Each frame's type and quality, first bit and bit count (RFC 4867). No rows if malformed."""
     frames = np.empty((MAX_AMR_FRAMES, 3), np.int64)
-    aligned = codec == Codec.AMR_OCTETS or codec == Codec.AMR_WB_OCTETS
-    bit, entry_bits = (8, 8) if aligned else (4, 6)
-    n_frames, has_more = 0, True
-    while has_more:
-        if n_frames == MAX_AMR_FRAMES or bit + entry_bits > 8 * size:
-            return frames[:0]
-        entry = _bits(data, at, size, bit, 6)
-        frames[n_frames, 0], has_more = entry & 31, entry >= 32
-        n_frames, bit = n_frames + 1, bit + entry_bits
-    for index in range(n_frames):
-        n_bits = _AMR_BITS[1 if codec >= Codec.AMR_WB else 0, frames[index, 0] >> 1]
-        if n_bits < 0:
-            return frames[:0]
-        frames[index, 1], frames[index, 2] = bit, n_bits
-        bit += (n_bits + 7) // 8 * 8 if aligned else n_bits
-    return frames[: n_frames if (bit + 7) // 8 == size else 0]
+    return frames[: _read_amr(codec, octets(payload), 0, len(payload), frames)].tolist()
 
 
 @compiled
+def _read_amr(codec: int, data: Octets, at: int, size: int, frames: Integers | None) -> int:
+    """The number of frames, which are described in `frames` if that is given."""
+    aligned = codec == Codec.AMR_OCTETS or codec == Codec.AMR_WB_OCTETS
+    first_entry, entry_bits = (8, 8) if aligned else (4, 6)
+    n_frames, bit, has_more = 0, first_entry, True
+    while has_more:
+        if n_frames == MAX_AMR_FRAMES or bit + entry_bits > 8 * size:
+            return 0
+        has_more = _amr_entry(data, at, size, bit) >= 32
+        n_frames, bit = n_frames + 1, bit + entry_bits
+    for index in range(n_frames):
+        header = _amr_entry(data, at, size, first_entry + index * entry_bits) & 31
+        n_bits = _AMR_BITS[1 if codec >= Codec.AMR_WB else 0, header >> 1]
+        if n_bits < 0:
+            return 0
+        if frames is not None:
+            frames[index, 0], frames[index, 1], frames[index, 2] = header, bit, n_bits
+        bit += (n_bits + 7) // 8 * 8 if aligned else n_bits
+    return n_frames if (bit + 7) // 8 == size else 0
+
+
+@inner
 def duration_ticks(codec: int, data: Octets, at: int, size: int) -> int:
     """How long a speech payload lasts, or 0 if it is malformed."""
     if not 0 < size <= MAX_PAYLOAD_BYTES:
@@ -72,11 +79,11 @@ def duration_ticks(codec: int, data: Octets, at: int, size: int) -> int:
         ticks = n_frames * _OPUS_TICKS[u8(data, at) >> 3]
         return ticks if ticks <= 5760 else 0
     if codec >= Codec.AMR:
-        return len(amr_contents(codec, data, at, size)) * (clock_rate(codec) // 50)
+        return _read_amr(codec, data, at, size, None) * (clock_rate(codec) // 50)
     return size
 
 
-@compiled
+@inner
 def looks_random(codec: int, data: Octets, at: int, size: int) -> bool:
     """Whether a well-formed payload fails a test that speech passes and ciphertext often does not."""
     if codec == Codec.G729:
@@ -97,7 +104,7 @@ def looks_random(codec: int, data: Octets, at: int, size: int) -> bool:
     return False
 
 
-@compiled
+@inner
 def overruns(codec: int, ticks: int, step_ticks: int, next_ticks: int) -> bool:
     """Whether a payload outlasts the timestamp step to the next in the way that SRTP makes it seem to."""
     if codec <= Codec.G722:

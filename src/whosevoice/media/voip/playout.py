@@ -11,11 +11,11 @@ from whosevoice.media.recording import Bitstream, FrameKind, resample
 from whosevoice.media.voip.containers import Table
 from whosevoice.media.voip.decoders import Decoder
 from whosevoice.media.voip.formats import Codec
-from whosevoice.media.voip.octets import Octets, compiled, octets, signed_step, u8
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, signed_step, u8
 from whosevoice.media.voip.payloads import clock_rate, duration_ticks
 from whosevoice.media.voip.rtp import PACKET, Packets, join
 from whosevoice.media.voip.sequence import RUN_SPACING
-from whosevoice.types import Floats, Integers, Mask
+from whosevoice.types import Floats, Integers
 
 MAX_GAP_SECONDS = 60.0
 FREE_SILENCE_SECONDS = 10.0
@@ -107,8 +107,9 @@ class Playout:
         self._held = packets.pick(slice(n_released, None)).compact()
         for first in range(0, n_released, _PACKETS_PER_PART):
             some = packets.pick(slice(first, min(first + _PACKETS_PER_PART, n_released)))
-            ticks, gaps, missing, bounds = _lay_out(octets(some.data), some.rows, codecs, self._timeline)
-            for start, end in pairwise(bounds.tolist()):
+            ticks, gaps, missing, bounds = np.empty((4, len(some.rows) + 1), np.int64)
+            n_runs = _lay_out(octets(some.data), some.rows, codecs, self._timeline, ticks, gaps, missing, bounds)
+            for start, end in pairwise(bounds[: n_runs + 1].tolist()):
                 run, span = some.pick(slice(start, end)), slice(start, end)
                 codec = Codec(run.rows["codec"][0])
                 if codec == Codec.G729:
@@ -116,8 +117,11 @@ class Playout:
                 else:
                     yield from self._samples(codec, run, ticks[span], gaps[span])
 
-    def _frames(self, packets: Packets, gaps: Integers, missing: Mask) -> Frames:
-        bitstream = Bitstream(*_unpack_g729(octets(packets.data), packets.rows, gaps, missing))
+    def _frames(self, packets: Packets, gaps: Integers, missing: Integers) -> Frames:
+        n_skipped = (gaps + FRAME_SAMPLES // 2) // FRAME_SAMPLES
+        n_frames = (n_skipped + (packets.rows["size"] + FRAME_BYTES - 1) // FRAME_BYTES).sum()
+        bitstream = Bitstream(np.zeros((n_frames, FRAME_BYTES), np.uint8), np.empty(n_frames, np.uint8))
+        _unpack_g729(octets(packets.data), packets.rows, n_skipped, missing, bitstream.frames, bitstream.kinds)
         part = Frames(bitstream, self._lead_in)
         recent = bitstream if len(bitstream.kinds) >= _LEAD_IN_FRAMES else join_bitstreams([self._lead_in, bitstream])
         self._lead_in = Bitstream(recent.frames[-_LEAD_IN_FRAMES:].copy(), recent.kinds[-_LEAD_IN_FRAMES:].copy())
@@ -132,7 +136,7 @@ class Playout:
             yield Samples(decoder.rate, int(gaps[start]) * decoder.samples_per_tick, samples)
 
 
-@compiled
+@inner
 def _gap_seconds(timeline: np.void, timestamp: int, arrival: float, clock: int) -> float:
     """The silence before a packet: by its timestamp where that is believable, and else by its arrival."""
     by_arrival = arrival - timeline["arrival"] - timeline["ticks"] / timeline["clock"]
@@ -146,19 +150,22 @@ def _gap_seconds(timeline: np.void, timestamp: int, arrival: float, clock: int) 
 
 
 @compiled
-def _lay_out(data: Octets, rows: Table, codecs: Octets, timelines: Table) -> tuple[Integers, Integers, Mask, Integers]:
-    """Move the playable speech packets to the front of `rows`.
+def _lay_out(
+    data: Octets,
+    rows: Table,
+    codecs: Octets,
+    timelines: Table,
+    ticks: Integers,
+    gaps: Integers,
+    missing: Integers,
+    bounds: Integers,
+) -> int:
+    """Move the playable speech packets to the front of `rows`, and count the runs of one codec.
 
-    Gives the ticks that each lasts, the ticks of the gap before it, whether speech is missing from that gap,
-    and the bounds of the runs of one codec.
+    Writes the ticks that each lasts, the ticks of the gap before it, whether speech is missing from that gap,
+    and the bounds of the runs.
     """
     timeline = timelines[0]
-    ticks, gaps, missing = (
-        np.empty(len(rows), np.int64),
-        np.empty(len(rows), np.int64),
-        np.empty(len(rows), np.bool_),
-    )
-    bounds = np.empty(len(rows) + 1, np.int64)
     n_speech = n_runs = 0
     for row in rows:
         step = row["order"] - timeline["order"]
@@ -174,11 +181,7 @@ def _lay_out(data: Octets, rows: Table, codecs: Octets, timelines: Table) -> tup
             continue
         clock = clock_rate(codec)
         gap = _gap_seconds(timeline, timestamp, row["arrival"], clock) if timeline["clock"] else 0.0
-        ticks[n_speech], gaps[n_speech], missing[n_speech] = (
-            n_ticks,
-            round(gap * clock),
-            timeline["is_missing"],
-        )
+        ticks[n_speech], gaps[n_speech], missing[n_speech] = n_ticks, round(gap * clock), timeline["is_missing"]
         timeline["clock"], timeline["timestamp"], timeline["ticks"] = clock, timestamp, n_ticks
         timeline["arrival"], timeline["is_missing"] = row["arrival"], 0
         if n_speech == 0 or rows[n_speech - 1]["codec"] != codec:
@@ -187,18 +190,16 @@ def _lay_out(data: Octets, rows: Table, codecs: Octets, timelines: Table) -> tup
         rows[n_speech] = row
         n_speech += 1
     bounds[n_runs] = n_speech
-    return ticks, gaps, missing, bounds[: n_runs + 1]
+    return n_runs
 
 
 @compiled
-def _unpack_g729(data: Octets, rows: Table, gaps: Integers, missing: Mask) -> tuple[Octets, Octets]:
-    n_frames = 0
-    for index in range(len(rows)):
-        n_frames += (gaps[index] + 40) // 80 + (rows[index]["size"] + 8) // 10
-    frames, kinds = np.zeros((n_frames, 10), np.uint8), np.empty(n_frames, np.uint8)
+def _unpack_g729(
+    data: Octets, rows: Table, n_skipped: Integers, missing: Integers, frames: Octets, kinds: Octets
+) -> None:
     to = 0
     for index in range(len(rows)):
-        for _ in range((gaps[index] + 40) // 80):
+        for _ in range(n_skipped[index]):
             kinds[to] = FrameKind.ERASED.value if missing[index] else FrameKind.UNTRANSMITTED.value
             to += 1
         end = rows[index]["start"] + rows[index]["size"]
@@ -207,4 +208,3 @@ def _unpack_g729(data: Octets, rows: Table, gaps: Integers, missing: Mask) -> tu
             for column in range(min(10, end - at)):
                 frames[to, column] = data[at + column]
             to += 1
-    return frames, kinds

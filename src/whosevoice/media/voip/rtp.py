@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whosevoice.media.voip.containers import Table
-from whosevoice.media.voip.octets import Octets, compiled, octets, u8, u16
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u16
 
 HEADER_BYTES = 12
 
@@ -51,7 +51,7 @@ def gather(datagrams: Sequence[bytes], arrivals: Sequence[float]) -> tuple[bytes
     return b"".join(datagrams), rows
 
 
-@compiled
+@inner
 def payload_bounds(data: Octets, at: int, size: int, sent_size: int) -> tuple[int, int]:
     """The payload's offset in a datagram and its size as sent, which is negative if the header is false."""
     first = u8(data, at)
@@ -78,7 +78,9 @@ class Packets(NamedTuple):
     def compact(self) -> "Packets":
         """A copy whose buffer holds these payloads and nothing else."""
         rows = self.rows.view(_OPAQUE_PACKET).copy().view(PACKET)
-        return Packets(rows, _compact(octets(self.data), rows).tobytes())
+        payloads = np.empty(rows["size"].sum(), np.uint8)
+        _compact(octets(self.data), rows, payloads)
+        return Packets(rows, payloads.tobytes())
 
 
 def join(batches: Sequence[Packets]) -> Packets:
@@ -91,14 +93,10 @@ def join(batches: Sequence[Packets]) -> Packets:
 
 
 @compiled
-def _compact(data: Octets, rows: Table) -> Octets:
-    n_bytes = 0
-    for row in rows:
-        n_bytes += row["size"]
-    payloads, to = np.empty(n_bytes, np.uint8), 0
+def _compact(data: Octets, rows: Table, payloads: Octets) -> None:
+    to = 0
     for row in rows:
         start, row["start"] = row["start"], to
         for index in range(row["size"]):
             payloads[to + index] = data[start + index]
         to += row["size"]
-    return payloads

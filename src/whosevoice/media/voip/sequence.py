@@ -5,7 +5,7 @@ A run is a stretch over which the sender counts without restarting. Loss is coun
 
 import numpy as np
 
-from whosevoice.media.voip.octets import compiled, signed_step
+from whosevoice.media.voip.octets import inner, signed_step
 from whosevoice.types import Integers
 
 WINDOW = 256
@@ -38,7 +38,7 @@ def new_memory() -> Integers:
     return np.zeros((WINDOW, 2), np.uint32)
 
 
-@compiled
+@inner
 def _is_loss(step: int, ticks: int, seconds: float, stride: int) -> bool:
     """Whether enough time passed for the skipped packets to have been sent."""
     if step <= _SMALL_STEP:
@@ -49,7 +49,7 @@ def _is_loss(step: int, ticks: int, seconds: float, stride: int) -> bool:
     return needed / 2 <= ticks <= max(2.0 * needed, _FASTEST_CLOCK * (seconds + 1))
 
 
-@compiled
+@inner
 def place(state: np.void, memory: Integers, number: int, timestamp: int, fingerprint: int, arrival: float) -> int:
     """Count a packet, and give its order or `DUPLICATE`."""
     step = signed_step(number, state["highest_number"], 16)

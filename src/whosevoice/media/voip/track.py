@@ -10,7 +10,7 @@ from whosevoice.media.recording import Stream
 from whosevoice.media.voip.calls import Call
 from whosevoice.media.voip.containers import Table
 from whosevoice.media.voip.formats import TELEPHONE_EVENT, Codec, Format, Formats
-from whosevoice.media.voip.octets import Octets, compiled, octets, signed_step, u8, u16, u32
+from whosevoice.media.voip.octets import Octets, compiled, inner, octets, signed_step, u8, u16, u32
 from whosevoice.media.voip.payloads import (
     MAX_PAYLOAD_BYTES,
     clock_rate,
@@ -191,7 +191,7 @@ def _spell(endpoint: Endpoint) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-@compiled
+@inner
 def _is_sound(state: np.void, codec: int, data: Octets, at: int, size: int, order: int, timestamp: int) -> bool:
     """Whether a speech payload is to be played, given its own shape and that of those before it."""
     ticks = duration_ticks(codec, data, at, size)
