@@ -3,6 +3,8 @@ import json
 import signal
 import socket
 import subprocess
+import sys
+import time
 
 import pytest
 
@@ -75,12 +77,25 @@ def test_a_pipe_is_answered_before_the_call_ends(voices, datagrams):
     assert (process.returncode, len(finals)) == (0, 2)
 
 
-def test_interrupting_a_pipe_still_ends_every_stream(voices, datagrams):
-    command = [*COMMAND, "identify", "-", "--json"]
+# A shell's background jobs start with SIGINT ignored. Blocked in the main thread, it goes to the other one.
+INTERRUPTIBLE = """
+import signal, sys, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.argv.pop(1) == "another":
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+import whosevoice.__main__
+"""
+
+
+@pytest.mark.parametrize("thread", ["main", "another"])
+def test_interrupting_a_pipe_still_ends_every_stream(voices, datagrams, thread):
+    command = [sys.executable, "-c", INTERRUPTIBLE, thread, "identify", "-", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(build.pcap(datagrams[:600]))
         process.stdin.flush()
         first = process.stdout.readline()
+        time.sleep(0.3)  # until it waits for more
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
         lines = json_lines(first + process.stdout.read())

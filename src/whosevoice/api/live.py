@@ -1,6 +1,7 @@
 """Answers for RTP streams while they last, from a UDP port or from a capture in a pipe."""
 
 import contextlib
+import io
 import logging
 import math
 import os
@@ -15,7 +16,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Self
 
 from whosevoice.api.hearing import Hearing
 from whosevoice.api.matching import Matcher
@@ -32,6 +33,8 @@ _DATAGRAMS_AT_ONCE = 5000
 _PIECES_AT_ONCE = 16
 _TICK_SECONDS = 0.01
 _REPORT_SECONDS = 5
+_SPELL_SECONDS = 0.2
+_CAN_SELECT = os.name == "posix"  # on Windows, only sockets can be watched
 
 log = logging.getLogger("whosevoice")
 
@@ -94,7 +97,7 @@ class Looks:
 
 
 def follow(
-    pipe: BinaryIO, file: str, looks: Looks, payload_types: Mapping[int, str] | None, jobs: int
+    pipe: io.BufferedReader, file: str, looks: Looks, payload_types: Mapping[int, str] | None, jobs: int
 ) -> Iterator[Identification]:
     """An early answer is held back while more of the capture is waiting, as a later one may replace it."""
     held: dict[LiveStream, Identification] = {}
@@ -112,40 +115,53 @@ def follow(
             yield from held.values()
             held.clear()
 
-    with _ended_by_interrupt(pipe):
-        for receiver in follow_capture(pipe, file, payload_types):
+    with _EndedByInterrupt(pipe) as reader:
+        for receiver in follow_capture(reader, file, payload_types):
             yield from answers(receiver)
     if not looks.n_streams:
         raise FileError(file, "the capture holds no RTP stream")
 
 
-@contextlib.contextmanager
-def _ended_by_interrupt(pipe: BinaryIO) -> Iterator[None]:
+class _EndedByInterrupt(io.BufferedIOBase):
     """Ctrl-C is how people stop tcpdump, and the calls still deserve their last lines.
 
-    An exception could land anywhere, so the first one only ends the pipe, and is raised once the calls are answered.
+    An exception could land anywhere, so the first one only ends the input, and is raised once the calls are answered.
     """
-    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not is_ours or threading.current_thread() is not threading.main_thread():
-        yield
-        return
 
-    def end(*_: object) -> None:
+    def __init__(self, pipe: io.BufferedReader) -> None:
+        self._pipe, self._is_interrupted = pipe, False
+        self._peeked = pipe.read1()  # which `select` would not see
+        is_main = threading.current_thread() is threading.main_thread()
+        self._is_ours = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def __enter__(self) -> Self:
+        if self._is_ours:
+            signal.signal(signal.SIGINT, self._interrupt)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self._is_interrupted and not any(exception):
+            raise KeyboardInterrupt
+
+    def read1(self, size: int = -1, /) -> bytes:
+        """Waits in short spells: a signal that comes just before a read, or to another thread, does not end it."""
+        if self._peeked:
+            peeked, self._peeked = self._peeked, b""
+            return peeked
+        while not self._is_interrupted:
+            if not _CAN_SELECT or _has_more(self._pipe, _SPELL_SECONDS):
+                return self._pipe.read1(size)
+        return b""
+
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupted = True
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), pipe.fileno())
-        os.close(nothing)
-
-    signal.signal(signal.SIGINT, end)
-    try:
-        yield
-    finally:
-        was_interrupted = signal.signal(signal.SIGINT, signal.default_int_handler) is not end
-    if was_interrupted:
-        raise KeyboardInterrupt
 
 
-def _has_more(pipe: BinaryIO) -> bool:
-    return os.name == "posix" and bool(select.select([pipe], [], [], 0)[0])
+def _has_more(pipe: io.BufferedReader, within_seconds: float = 0) -> bool:
+    return _CAN_SELECT and bool(select.select([pipe], [], [], within_seconds)[0])
 
 
 def bind(host: str, port: int) -> socket.socket:
