@@ -3,6 +3,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -59,7 +62,7 @@ def whole_speakers(path):
     with closing(sqlite3.connect(path)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     with closing(Database(path)) as database:
-        entries = recordings.entries(database, "test")
+        entries = recordings.entries_since(database, "test", None)[0]
         for entry in entries:
             assert len(entry.evidence.values) == 192
             assert len(recordings.load(database, entry.recording).samples(16000)) == 16000
@@ -208,3 +211,35 @@ def test_a_mistyped_path_is_an_error_and_makes_no_file(path):
             with pytest.raises(GalleryError, match="nobody is enrolled"):
                 call()
     assert not path.exists()
+
+
+@pytest.mark.parametrize("lock", ["BEGIN EXCLUSIVE", "BEGIN IMMEDIATE", "BEGIN"])
+def test_a_lock_is_waited_out_but_ctrl_c_ends_the_wait(voices, path, lock):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute(lock)
+        other.execute("SELECT * FROM speakers").fetchall()
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            voices.rename("A", "lost")
+        threading.Timer(0.5, other.rollback).start()
+        voices.rename("A", "C")
+    signal.signal(signal.SIGINT, previous)
+    assert [each.speaker for each in voices.speakers()] == ["B", "C"]
+
+
+def test_closing_ends_another_threads_wait(voices, path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("BEGIN EXCLUSIVE")
+        waiting = pool.submit(voices.speakers)
+        time.sleep(0.3)
+        voices.close()
+        assert "locked" in str(waiting.exception(10))
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "~nobody-at-all/" + "x" * 300])
+def test_an_impossible_path_is_an_error_of_ours(voices, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for call in (voices.export, voices.import_from):
+        with pytest.raises(GalleryError, match="xxx"):
+            call(name)

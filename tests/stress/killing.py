@@ -90,7 +90,7 @@ def _read(path, fingerprint):
     """The product reads first, so that it is the one to recover from the kill."""
     contents = set()
     with closing(Database(path)) as database:
-        for entry in recordings.entries(database, fingerprint):
+        for entry in recordings.entries_since(database, fingerprint, None)[0]:
             assert entry.evidence.is_enough
             samples = recordings.load(database, entry.recording).samples(8000)
             (number,) = (at for at, each in enumerate(_CLIPS) if np.allclose(samples, clip(*each)[0], atol=1e-6))

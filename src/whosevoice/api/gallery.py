@@ -59,7 +59,7 @@ class Gallery:
         speakers.require_recording(self._database, recording)
         if self.tied_to:
             raise GalleryError(f"{self.path}: it is voiceprint-only, so it keeps no sound")
-        write_wav(recordings.load(self._database, recording), output, inputs=[self.path.expanduser()])
+        write_wav(recordings.load(self._database, recording), output, inputs=[self._database.location])
 
     def remove_recording(self, recording: int) -> None:
         """Erases the recording with this `id`, and its speaker too if it was their last."""

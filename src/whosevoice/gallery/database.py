@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from pathlib import Path
 from whosevoice.errors import Error, GalleryError
 
 FORMAT_VERSION = 1
-_WAIT_SECONDS = 600
+_WAIT_SECONDS, _SPELL_SECONDS = 600, 0.2
+# The rollback journal is kept in preference to WAL, whose side file would hold removed voices.
+_SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "synchronous = EXTRA", "trusted_schema = OFF")
 
 
 @dataclass(frozen=True)
@@ -57,21 +60,22 @@ class Database:
 
     def __init__(self, path: str | os.PathLike[str], schema: Schema = GALLERY) -> None:
         self.path, self._schema = Path(path), schema
-        self._location = self.path.expanduser().absolute()
+        self.location = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (never raises)
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
+        self._lock, self._is_closing = threading.RLock(), False
 
     def exists(self) -> bool:
-        return self._location.exists()
+        return os.path.exists(self.location)  # noqa: PTH110 (opening it will name the cause)
 
     def is_same_file(self, other: "Database") -> bool:
-        return self._location.samefile(other._location)
+        return self.location.samefile(other.location)
 
     def close(self) -> None:
+        self._is_closing = True
         with self._lock:
             if self._connection:
                 self._connection.close()
-            self._connection = None
+            self._connection, self._is_closing = None, False
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -94,11 +98,11 @@ class Database:
         """All of the block's changes are on the disk when it ends, or none is."""
         with self._guarded():
             if not self.exists():
-                self._location.parent.mkdir(0o700, parents=True, exist_ok=True)
-                self._location.touch(0o600)
+                self.location.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self.location.touch(0o600)
             with self._transaction("BEGIN IMMEDIATE") as connection:
                 if not self._has_schema(connection):
-                    self._location.chmod(0o600)  # the empty file may be someone else's making
+                    self.location.chmod(0o600)  # the empty file may be someone else's making
                     for statement in self._schema.tables:
                         connection.execute(statement)
                     connection.execute(f"PRAGMA application_id = {self._schema.application_id}")
@@ -108,7 +112,7 @@ class Database:
     def rewrite(self) -> None:
         """Rebuilds the file, since stale copies of deleted rows can outlive `secure_delete` in live pages."""
         with self._guarded():
-            self._connect().execute("VACUUM")
+            self._when_free(self._connect(), "VACUUM")
 
     def refusal(self, cause: object) -> Error:
         return self._schema.error(f"{self.path}: {cause}")
@@ -129,18 +133,28 @@ class Database:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
         connection = self._connect()
-        connection.execute(begin)
         with connection:
+            self._when_free(connection, begin)
+            self._when_free(connection, "PRAGMA schema_version")  # a reader takes its lock at its first statement
             yield connection
+            self._when_free(connection, "COMMIT")
+
+    def _when_free(self, connection: sqlite3.Connection, statement: str) -> None:
+        """Waits for other processes in short spells, since SQLite's own waiting is deaf to Ctrl-C."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            try:
+                connection.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or self._is_closing or time.monotonic() > deadline:
+                    raise
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(self._location, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-            # The rollback journal is kept in preference to WAL, whose side file would hold removed voices.
-            connection.executescript(
-                "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;"
-                f"PRAGMA trusted_schema = OFF; PRAGMA page_size = {self._schema.page_bytes}"
-            )
+            connection = sqlite3.connect(self.location, _SPELL_SECONDS, isolation_level=None, check_same_thread=False)
+            for setting in (*_SETTINGS, f"page_size = {self._schema.page_bytes}"):
+                self._when_free(connection, f"PRAGMA {setting}")
             self._connection = connection
         return self._connection
 

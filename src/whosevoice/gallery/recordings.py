@@ -83,10 +83,6 @@ def digest(database: Database) -> str:
         return hashlib.sha256("\n".join(sorted(line for (line,) in rows)).encode()).hexdigest()[:16]
 
 
-def entries(database: Database, fingerprint: str) -> list[Entry]:
-    return entries_since(database, fingerprint, None)[0]
-
-
 def entries_since(database: Database, fingerprint: str, before: Census | None) -> tuple[list[Entry], Census, bool]:
     """Those added since `before` if the gallery has only grown, or else all. The flag says whether it has."""
     with database.reading() as connection:
