@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -55,3 +57,17 @@ def test_intervals_widen_when_errors_belong_to_speakers():
 def test_target_trials_join_recordings_into_speakers():
     speakers = infer_speakers(np.array([[0, 1], [1, 2], [3, 4], [0, 3]]), np.array([True, True, True, False]))
     assert speakers.tolist() == [[0, 0], [0, 0], [1, 1], [0, 1]]
+
+
+def test_intervals_are_those_of_writing_out_each_resampled_list():
+    rng = np.random.default_rng(1)
+    speakers = rng.integers(6, size=(900, 2))
+    is_target = speakers[:, 0] == speakers[:, 1]
+    scores = rng.normal(np.where(is_target, 2, -2), 2).round(1)
+    rng, resampled = np.random.default_rng(0), []
+    for _ in range(30):
+        draws = np.bincount(rng.integers(6, size=6), minlength=6)[speakers]
+        repeats = np.where(is_target, draws[:, 0], draws.prod(axis=1))
+        resampled.append(astuple(measure(scores.repeat(repeats), is_target.repeat(repeats))))
+    found = [astuple(each) for each in intervals(scores, is_target, speakers, 30)]
+    np.testing.assert_allclose(found, np.percentile(resampled, (2.5, 97.5), axis=0), atol=1e-9)

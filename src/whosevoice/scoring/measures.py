@@ -1,10 +1,9 @@
 """Error rates and costs of a list of trials.
 
-Every measure follows from two histograms over the distinct scores, so trials may carry weights and a
-resampled list needs no new sort.
+Every measure follows from two histograms over the scores, so a resampled list needs no new sort.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -50,8 +49,7 @@ class Distributions:
         )
 
     def _cllr(self, llrs: Floats) -> float:
-        nats = self.targets @ np.logaddexp(0, -llrs) + self.non_targets @ np.logaddexp(0, llrs)
-        return float(nats / (2 * np.log(2)))
+        return float(self.targets @ _cost(llrs) + self.non_targets @ _cost(-llrs))
 
     def _best_llrs(self) -> Floats:
         """The monotonic map of the scores with the least Cllr. Both classes weigh the same: no prior."""
@@ -63,18 +61,22 @@ class Distributions:
 
 
 def distributions(scores: Floats, is_target: Mask) -> Distributions:
-    return _weigh(*np.unique(scores, return_inverse=True), is_target, np.ones(len(scores)))
+    distinct, ranks = np.unique(scores, return_inverse=True)
+    return _shares(distinct, np.bincount(ranks, is_target), np.bincount(ranks, ~is_target))
 
 
 def measure(scores: Floats, is_target: Mask) -> Measures:
     return distributions(scores, is_target).measures()
 
 
-def _weigh(distinct: Floats, ranks: Integers, is_target: Mask, weights: Floats) -> Distributions:
-    targets = np.bincount(ranks, weights * is_target, len(distinct))
-    non_targets = np.bincount(ranks, weights * ~is_target, len(distinct))
+def _cost(llrs: Floats) -> Floats:
+    """What a target trial adds to Cllr. For a non-target, negate its LLR."""
+    return np.logaddexp(0, -llrs) / (2 * np.log(2))
+
+
+def _shares(scores: Floats, targets: Floats | Integers, non_targets: Floats | Integers) -> Distributions:
     seen = targets + non_targets > 0
-    return Distributions(distinct[seen], targets[seen] / targets.sum(), non_targets[seen] / non_targets.sum())
+    return Distributions(scores[seen], targets[seen] / targets.sum(), non_targets[seen] / non_targets.sum())
 
 
 def infer_speakers(sides: Integers, is_target: Mask) -> Integers:
@@ -92,15 +94,33 @@ def intervals(scores: Floats, is_target: Mask, speakers: Integers, n_resamples: 
 
     Trials that share a speaker are not independent, so drawing trials would give intervals far too narrow.
     """
-    rng = np.random.default_rng(0)
-    distinct, ranks = np.unique(scores, return_inverse=True)
-    n_speakers = int(speakers.max()) + 1
-    first, second = speakers.T
+    from scipy.sparse import coo_array
+
+    rng, n_speakers = np.random.default_rng(0), int(speakers.max()) + 1
+    # Trials of one pair of speakers are drawn together, so they are added up once.
+    pairs, columns = np.unique(np.sort(speakers) @ np.array([n_speakers, 1], np.int64), return_inverse=True)
+    first, second = np.divmod(pairs, n_speakers)
+    second[first == second] = n_speakers  # a speaker's own trials count once for each draw
+    lowest, rows = _pool(scores, is_target)
+    costs = _cost(np.where(is_target, scores, -scores))
+    classes, shape = (is_target, ~is_target), (len(lowest), len(pairs))
+    counts = [coo_array((np.ones(each.sum()), (rows[each], columns[each])), shape).tocsr() for each in classes]
+    pair_costs = np.array([np.bincount(columns, costs * each) for each in classes])
     resampled: list[tuple[float, ...]] = []
     while len(resampled) < n_resamples:
-        draws = np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers)
-        weights = draws[first] * np.where(first == second, 1.0, draws[second])
-        if weights[is_target].any() and weights[~is_target].any():
-            resampled.append(astuple(_weigh(distinct, ranks, is_target, weights).measures()))
+        draws = np.append(np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers), 1.0)
+        weights = draws.take(first) * draws.take(second)
+        targets, non_targets = (each @ weights for each in counts)
+        if targets.any() and non_targets.any():
+            cllr = float((pair_costs @ weights / (targets.sum(), non_targets.sum())).sum())
+            resampled.append(astuple(replace(_shares(lowest, targets, non_targets).measures(), cllr=cllr)))
     low, high = np.percentile(resampled, (2.5, 97.5), axis=0).tolist()
     return Measures(*low), Measures(*high)
+
+
+def _pool(scores: Floats, is_target: Mask) -> tuple[Floats, Integers]:
+    """Joins neighbouring scores of one class, which only Cllr can tell apart: each pool's lowest, and each trial's."""
+    whole = distributions(scores, is_target)
+    kinds = np.sign(whole.targets) - np.sign(whole.non_targets)
+    lowest = whole.scores[(kinds == 0) | (np.diff(kinds, prepend=np.nan) != 0)]
+    return lowest, np.searchsorted(lowest, scores, "right") - 1
