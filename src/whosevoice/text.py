@@ -1,7 +1,9 @@
-"""Reading users' text files and writing their results."""
+"""Reading users' files and writing their results."""
 
+import io
 import os
-import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,16 +13,32 @@ from typing import BinaryIO
 
 from whosevoice.errors import FileError, file_errors
 
+STANDARD_INPUT = "-"
 MAX_TEXT_BYTES = 1 << 30
 
 _READ_BYTES = 1 << 20
+
+
+@contextmanager
+def reading(file: str) -> Iterator[io.BufferedReader]:
+    """A path or standard input, read once from start to end."""
+    if "\0" in file or not file:
+        raise FileError(file, "no file can have this name")
+    with file_errors(file):
+        if file != STANDARD_INPUT:
+            with Path(file).open("rb") as binary:
+                yield binary
+        elif sys.stdin:
+            yield sys.stdin.buffer  # type: ignore[misc]
+        else:
+            raise FileError(file, "standard input is closed")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """A file saved as UTF-8, UTF-16 or Western Windows text, with its line ends as `\\n`."""
     from bs4 import UnicodeDammit
 
-    with file_errors(path), Path(path).open("rb") as binary:
+    with reading(os.fspath(path)) as binary:
         size = os.fstat(binary.fileno()).st_size
         # A pipe has no size, and one `read` up to the limit would reserve that much memory.
         n_reads = 0 if size > MAX_TEXT_BYTES else MAX_TEXT_BYTES // _READ_BYTES + 1
@@ -36,6 +54,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
 @contextmanager
 def replacing(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole. A bad path fails before the work starts."""
+    if path == STANDARD_INPUT:
+        raise FileError(path, "an output needs a file's name; standard output is for --json")
     target = Path(path)
     with file_errors(path):
         named = (each for each in inputs if isinstance(each, str | os.PathLike))
@@ -48,7 +68,7 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> It
         try:
             with draft.open("wb") as binary:
                 if target.is_file():  # a private file stays private
-                    shutil.copymode(target, draft)
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
                 yield binary
             if not is_special:
                 draft.replace(target)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import whosevoice
-from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, sessions_by_speaker
+from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, samples_of, sessions_by_speaker
 from whosevoice import Failure, FileError
 
 
@@ -117,3 +117,20 @@ def test_train_writes_a_working_system(needs_torch, own_speakers, tmp_path, syst
     assert saved.eer < 0.45
     same, other = (whosevoice.compare(VOICE_A, file, system=tmp_path / "mine").llr for file in (VOICE_A, VOICE_B))
     assert same > other
+
+
+def test_samples_get_a_key_each_and_a_failed_run_keeps_the_earlier_vectors(folder):
+    output, sounds = folder / "out.npz", [(samples_of(file), 16000) for file in (MESSAGE_A, MESSAGE_B)]
+    embedded = list(whosevoice.embed_each(sounds, output, system="compact"))
+    [failure] = whosevoice.embed_each([folder / "gone.wav"], output, system="compact")
+    with np.load(output) as vectors:
+        assert (type(failure), list(vectors)) == (Failure, ["<samples>", "<samples>-2"])
+        np.testing.assert_array_equal(vectors["<samples>-2"], embedded[1].vector)
+
+
+def test_a_name_is_one_speaker_however_its_accents_are_saved(folder):
+    composed, decomposed = "Zo\xeb", "Zoe\u0308"
+    (folder / "both.csv").write_text(f"speaker,path\n{composed},voice-a.opus\n{decomposed},voice-b.opus\n", "utf-8")
+    (folder / "trials").write_text(f"{composed} message-a.opus\n{decomposed} message-a.opus\n", "utf-8")
+    first, second = whosevoice.score(folder / "trials", folder / "both.csv", system="compact")
+    assert first.llr == second.llr

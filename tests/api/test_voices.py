@@ -155,3 +155,31 @@ def test_two_talkers_are_never_taken_for_one_person(voices, conversation, tmp_pa
     voices.remove("A")
     voices.enroll("C", conversation, talker="caller", turns=tmp_path / "turns.rttm")
     assert voices.identify(VOICE_A)[0].speaker == "C"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [None, np.zeros(9), [MESSAGE_A], (np.zeros(9), None), (np.zeros(9), np.nan), ([1, 2, 3], 8000), "a\0b", ""],
+    ids=repr,
+)
+def test_what_is_no_recording_is_an_error_of_ours(voices, wrong):
+    for call in (voices.identify, lambda file: voices.verify("A", file), whosevoice.streams):
+        with pytest.raises(whosevoice.Error):
+            call(wrong)
+
+
+def test_a_lone_path_is_a_batch_of_one(voices, monkeypatch):
+    monkeypatch.chdir(MESSAGE_A.parent)
+    assert [each.speaker for each in voices.identify_each(MESSAGE_A.name)] == ["A"]
+    [result] = whosevoice.diarize_each(MESSAGE_A.name, system="compact")
+    assert result.file == MESSAGE_A.name
+
+
+def test_links_to_folders_are_followed_once(voices, tmp_path):
+    people, elsewhere = tmp_path / "people", tmp_path / "elsewhere"
+    for folder, file in ((people / "C", STRANGER), (elsewhere, MESSAGE_B)):
+        folder.mkdir(parents=True)
+        (folder / file.name).write_bytes(file.read_bytes())
+    for link, target in (("D", elsewhere), ("D/loop", elsewhere), ("A-alias", people / "C"), ("C/up", tmp_path)):
+        (people / link).symlink_to(target)
+    assert [each.speaker for each in voices.enroll_from(people)] == ["C", "D"]

@@ -73,6 +73,8 @@ def test_scoring_and_evaluating(tmp_path):
     [
         ("identify", MESSAGE_A),
         ("enroll", "A"),
+        ("enroll", VOICE_A, MESSAGE_A),
+        ("embed", MESSAGE_A, "-o", "-"),
         ("enroll", "A", MESSAGE_A, "--span", "soon"),
         ("enroll", "A", MESSAGE_A, "--gallery", MESSAGE_A / "x.db"),
         ("embed", MESSAGE_A, "-o", MESSAGE_A / "x.npz"),
@@ -109,3 +111,31 @@ def test_light_commands_import_nothing_heavy(arguments):
 
 def test_the_commands_default_rate_is_the_librarys():
     assert options.FALSE_ACCEPT == FALSE_ACCEPT
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("rest", "status", "said"),
+    [
+        ("systems >/dev/full", 2, "error: standard output: No space left on device\n"),
+        ("systems >&-", 0, ""),
+        ("streams - <&-", 2, "error: -: standard input is closed\n"),
+    ],
+)
+def test_full_and_closed_streams_give_no_traceback(rest, status, said):
+    done = subprocess.run(["sh", "-c", f'"$@" {rest}', "sh", *COMMAND], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, said)
+
+
+def test_a_reader_that_has_left_is_not_taken_for_another_voice():
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    done = subprocess.run([*COMMAND, "compare", VOICE_A, MESSAGE_A], stdout=write_end, stderr=subprocess.PIPE)
+    os.close(write_end)
+    assert (done.returncode, done.stderr) == (2, b"")
+
+
+def test_a_list_may_come_on_standard_input(tmp_path):
+    trial = f"1\t{VOICE_A}\t{MESSAGE_A}\n".encode()
+    done = run("score", "-", "-o", tmp_path / "scores", "--span", "0-4", "--json", input=trial)
+    assert json_lines(done.stdout)[0]["llr"] > 0

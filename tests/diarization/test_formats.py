@@ -14,7 +14,7 @@ from pyannote.database.util import load_rttm
 from whosevoice import Diarization, FileError, Participant, Turn
 from whosevoice.diarization import names
 from whosevoice.diarization.formats import FORMATS, rttm, textgrid
-from whosevoice.diarization.picking import talker_spans
+from whosevoice.diarization.picking import find_talker
 from whosevoice.media.recording import from_samples
 
 AWKWARD, CHINESE = '=Zoë "Z" <a&b>/../x', "王 芳"
@@ -41,7 +41,7 @@ def written(tmp_path):
 
 
 def spans(path, label):
-    return talker_spans(RECORDING, None, label, path)
+    return find_talker([RECORDING], None, label, path)[1]
 
 
 def test_pyannote_reads_the_rttm(written):

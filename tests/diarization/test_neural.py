@@ -1,5 +1,7 @@
 import logging
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from benchmarks.diarization import sort_extracted
 from tests.diarization.scenes import confusion, errors, simulated, synthetic
 from tests.sounds import CALL_B, MESSAGE_A, VOICE_A, VOICE_B, json_lines, run, samples_of
 from whosevoice.diarization import clustering, segmentation, tracks
+from whosevoice.diarization.extraction import write_speech
 from whosevoice.errors import ModelUnavailable
 from whosevoice.media.recording import from_samples
 from whosevoice.systems import hub
@@ -125,6 +128,23 @@ def test_the_enrolled_are_named_and_their_speech_is_extracted(offline, conversat
     expected = [source[round(start * rate) : round(end * rate)] for start, end in result.talkers[1].clean]
     np.testing.assert_array_equal(extracted, np.concatenate(expected))
     assert not any(each.llr for each in whosevoice.diarize(conversation, system="compact", name_talkers=False).talkers)
+
+
+def test_all_talkers_are_extracted_from_one_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr("whosevoice.media.excerpts._STRETCH_SAMPLES", 16000)
+    samples, readings = np.arange(-20000, 20000) / 32768, []
+    whole = from_samples(samples, 8000)
+    recording = replace(whole, read=lambda: readings.append(1) or whole.read())
+    write_speech(recording, {tmp_path / "a.wav": [(0.5, 2.5), (4, 4.5)], tmp_path / "b.wav": [(1, 3)]}, [])
+    np.testing.assert_array_equal(soundfile.read(tmp_path / "a.wav")[0], samples[np.r_[4000:20000, 32000:36000]])
+    np.testing.assert_array_equal(soundfile.read(tmp_path / "b.wav")[0], samples[8000:24000])
+    assert len(readings) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named_when_extracting():
+    with pytest.raises(whosevoice.FileError, match="disk may be full"):
+        write_speech(from_samples(np.zeros(80000), 8000), {Path("/dev/full"): [(0, 9)]}, [])
 
 
 def test_two_talkers_never_share_a_name(offline, campplus):

@@ -4,7 +4,7 @@ import pytest
 import whosevoice
 from tests.diarization.scenes import confusion, synthetic
 from tests.sounds import MESSAGE_A, VOICE_A, samples_of
-from whosevoice.diarization.picking import pick_talker
+from whosevoice.diarization.picking import find_talker
 from whosevoice.diarization.talkers import hear_talkers
 from whosevoice.media import sources
 from whosevoice.systems import registry
@@ -52,10 +52,10 @@ def test_a_label_picks_its_channel(tmp_path):
     whosevoice.diarize(source, system="compact", speakers=2, rttm=tmp_path)
     assert {line.split()[2] for line in (tmp_path / "recording.rttm").read_text().splitlines()} == {"1", "2"}
     for turns in (None, tmp_path / "recording.rttm"):
-        assert pick_talker(sources.load(source), recogniser, "channel1-talker1", turns).channel == 1
-    assert pick_talker(sources.load(source, channel=1), recogniser, "talker1").channel == 1
+        assert find_talker(sources.load(source), recogniser, "channel1-talker1", turns)[0].channel == 1
+    assert find_talker(sources.load(source, channel=1), recogniser, "talker1")[0].channel == 1
     with pytest.raises(whosevoice.FileError, match="labels are channel0-talker1, channel1-talker1"):
-        pick_talker(sources.load(source), recogniser, "talker1")
+        find_talker(sources.load(source), recogniser, "talker1")
 
 
 def test_the_sides_of_a_real_call_are_left_as_they_are(data):

@@ -8,7 +8,7 @@ import pytest
 import whosevoice
 from tests.diarization.scenes import simulated, synthetic
 from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, VOICE_A, samples_of, sessions_by_speaker
-from whosevoice.diarization.picking import talker_spans
+from whosevoice.diarization.picking import find_talker
 from whosevoice.diarization.talkers import hear_talkers
 from whosevoice.media import sources
 from whosevoice.media.recording import from_samples
@@ -43,7 +43,7 @@ def test_labels_and_times_are_those_of_diarize(data, campplus, segmenter):
     recogniser, [recording], result = registry.load("campplus"), sources.load(source), whosevoice.diarize(source)
     turns = [(*span, each.label) for each in hear_talkers(recogniser, recording) for span in each.spans]
     assert sorted(turns) == [(each.start, each.end, each.speaker) for each in result.turns]
-    assert tuple(talker_spans(recording, recogniser, "Talker2")) == result.talkers[1].clean
+    assert tuple(find_talker([recording], recogniser, "Talker2")[1]) == result.talkers[1].clean
 
 
 def test_two_voices_are_found_with_only_what_ships(offline):

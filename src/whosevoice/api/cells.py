@@ -35,7 +35,7 @@ def rows(lines: list[str], separator: str, path: object) -> Iterator[Row]:
                 next(read(lines[n_read:last], strict=True))
                 if any("\t" in cell and "\n" in cell for cell in row):
                     raise csv.Error
-            cells = [cell.strip() for cell in row]
+            cells = list(map(str.strip, row))
             if any(cells) and cells[0] != "#" and not cells[0].startswith("# "):
                 yield n_read + 1, cells
             n_read = last

@@ -2,8 +2,11 @@
 
 import logging
 import os
+import unicodedata
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -78,7 +81,10 @@ def embed_each(
     progress: Progress = ignore_progress,
     **pick: Unpack[PickOptions],
 ) -> Iterator[Embedding | Failure]:
-    """Goes on past bad files. `output` is an `.npz` file of the vectors, keyed by path as given."""
+    """Goes on past bad files. `output` is an `.npz` file of the vectors, keyed by path as given.
+
+    Bytes and samples have no path, so they are numbered: `<samples>`, `<samples>-2`.
+    """
     recogniser, picked, work = registry.load(system), Pick(**pick), inputs.expand(files)
 
     def embed_one(file: Source) -> Embedding:
@@ -93,14 +99,21 @@ def embed_each(
         yield from results
         return
     # `numpy.savez` would hold every vector at once, and mistakes a file called "file" for its own argument.
-    with replacing(output, inputs=work) as binary, zipfile.ZipFile(binary, "w") as archive:
-        written = set()
-        for result in results:
-            if isinstance(result, Embedding) and result.file not in written:
-                written.add(result.file)
-                with archive.open(result.file.encode(errors="backslashreplace").decode() + ".npy", "w") as member:
-                    np.save(member, result.vector)
+    with suppress(_NoVector), replacing(output, inputs=work) as binary, zipfile.ZipFile(binary, "w") as archive:
+        repeats = Counter[str]()
+        for source, result in zip(work, results, strict=True):
+            if isinstance(result, Embedding):
+                repeats[key := result.file.encode(errors="backslashreplace").decode()] += 1
+                if repeats[key] == 1 or isinstance(source, bytes | tuple):
+                    with archive.open(f"{key}-{repeats[key]}.npy" if repeats[key] > 1 else f"{key}.npy", "w") as member:
+                        np.save(member, result.vector)
             yield result
+        if work and not repeats:
+            raise _NoVector
+
+
+class _NoVector(Exception):
+    """Leaves an earlier output in place."""
 
 
 def score(
@@ -162,10 +175,10 @@ def _first_sides(trials: lists.PathLike, enroll: lists.PathLike | None, names: s
             cause = f"its first column holds no file that exists, such as {min(names)!r}"
             raise FileError(trials, f"{cause}; paths are relative to the list, and speakers' names need --enroll")
         return sides
-    sides = {name: [] for name in names}
+    paths: dict[str, dict[str, None]] = {}
     for row in lists.read_speakers(enroll):
-        if row.speaker in sides and row.path not in sides[row.speaker]:
-            sides[row.speaker].append(row.path)
+        paths.setdefault(row.speaker, {})[row.path] = None
+    sides = {name: list(paths.get(unicodedata.normalize("NFC", name), ())) for name in names}
     if missing := sorted(name for name, side in sides.items() if not side):
         raise FileError(trials, f"{missing[0]!r} is not a speaker in {os.fspath(enroll)}")
     return sides

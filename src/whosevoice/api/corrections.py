@@ -14,19 +14,16 @@ from whosevoice.api.inputs import Pick
 from whosevoice.api.results import Enrolment
 from whosevoice.api.voices import Voices
 from whosevoice.diarization import runs
-from whosevoice.diarization.corrections import subtract
 from whosevoice.diarization.extraction import write_speech
 from whosevoice.diarization.formats import rttm
 from whosevoice.diarization.results import Diarization, Participant, Turn
-from whosevoice.diarization.tracks import Track, prefix_of, source_prefix
+from whosevoice.diarization.tracks import MARGIN_SECONDS, prefix_of, source_prefix
 from whosevoice.errors import Error, FileError
 from whosevoice.gallery.speakers import clean_name
 from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Source, name_of
-from whosevoice.text import replacing
 
-_MARGIN_SECONDS = 0.15
 _LATEST_SECONDS = 1e9
 _LABEL = re.compile(r"((ssrc|channel)\d{1,10}-)?talker\d{1,9}(-\d{1,9})?", re.ASCII)
 
@@ -66,11 +63,12 @@ def move_turn(result: Diarization, turn: int, talker: str | None = None) -> Diar
     span = (moved.start, moved.end)
     rest = [*result.turns[:turn], *result.turns[turn + 1 :]]
     others = [each for each in rest if each.talker != taker.talker]
-    taken = _without([span, *_spans(each for each in rest if each.talker == taker.talker)], [])
+    taken = runs.subtract([span, *_spans(each for each in rest if each.talker == taker.talker)], [])
     near = _widened(_spans(each for each in others if prefix_of(each.talker) == prefix))
-    taker = replace(taker, seconds=runs.seconds_in(taken), clean=_without([*taker.clean, *_without([span], near)], []))
+    clean = runs.subtract([*taker.clean, *runs.subtract([span], near)], [])
+    taker = replace(taker, seconds=runs.seconds_in(taken), clean=tuple(clean))
     kept = _spans(each for each in others if each.talker == giver.talker)
-    giver = replace(giver, seconds=runs.seconds_in(kept), clean=_without(giver.clean, _widened([span])))
+    giver = replace(giver, seconds=runs.seconds_in(kept), clean=tuple(runs.subtract(giver.clean, _widened([span]))))
 
     turns = sorted([*others, *_turns_of(taker, taken, result.file)], key=lambda each: (each.start, each.end))
     talkers = {each.talker: each for each in (*result.talkers, giver, taker)}
@@ -97,8 +95,7 @@ def extract_talker(
     """Saves a talker's clean speech from `file`, whose turns are `result`, as `diarize --extract` does."""
     who = _find(result, talker)
     recording, _ = _source_of(file, who, payload_types)
-    with replacing(output, inputs=[file]) as binary:
-        write_speech(Track(talker, [], list(who.clean), recording), binary)
+    write_speech(recording, {Path(output): who.clean}, inputs=[file])
 
 
 def enroll_talker(
@@ -160,10 +157,4 @@ def _spans(turns: Iterable[Turn]) -> list[Span]:
 
 
 def _widened(spans: Iterable[Span]) -> list[Span]:
-    return [(round(start - _MARGIN_SECONDS, 3), round(end + _MARGIN_SECONDS, 3)) for start, end in spans]
-
-
-def _without(spans: Iterable[Span], holes: Iterable[Span]) -> tuple[Span, ...]:
-    """In order, and joined where they overlap."""
-    own, others = ([rttm.Line("", "", start, end, "") for start, end in each] for each in (spans, holes))
-    return tuple(subtract(own, others)) if own else ()
+    return [(round(start - MARGIN_SECONDS, 3), round(end + MARGIN_SECONDS, 3)) for start, end in spans]

@@ -23,7 +23,7 @@ from whosevoice.diarization.results import Diarization, Participant, Turn
 from whosevoice.diarization.tracks import Track
 from whosevoice.errors import Error, FileError
 from whosevoice.media.excerpts import Span
-from whosevoice.media.sources import STANDARD_INPUT, Source, is_pipe, name_of, open_content
+from whosevoice.media.sources import STANDARD_INPUT, Source, is_folder, is_pipe, name_of, open_content
 from whosevoice.parallel import count_cores
 from whosevoice.progress import Progress, ignore_progress
 from whosevoice.scoring.decisions import FALSE_ACCEPT, check_rate
@@ -56,7 +56,7 @@ class DiarizeOptions(inputs.PickOptions, total=False):
 
 def diarize(file: Source, **options: Unpack[DiarizeOptions]) -> Diarization:
     """The turns in one file. The options are those of `diarize_each`."""
-    if not isinstance(file, tuple | bytes) and os.path.isdir(file):  # noqa: PTH112 (never raises)
+    if is_folder(file):
         raise Error(f"{name_of(file)}: it is a folder; `diarize_each` takes those")
     [result] = raising(diarize_each([file], **options))
     return result
@@ -91,8 +91,10 @@ def diarize_each(
         raise Error(f"{method}: no such method; choose neural or pitch")
     if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
         raise Error(f"the number of speakers must be from 1 to {MAX_SPEAKERS}, not {speakers}")
+    if pick.get("talker"):  # the times would be those of the joined excerpts
+        raise Error("diarize finds every talker, so it cannot be given one; pick a channel, a stream or a span")
     check_rate(false_accept)
-    files, formats = list(files), [formats] if isinstance(formats, str) else list(formats or ())
+    files, formats = inputs.as_batch(files), [formats] if isinstance(formats, str) else list(formats or ())
     if resume is not None and extract is not None:
         _check_outside(extract, files)
     picked, expanded = Pick(**pick), inputs.expand(files, but=[resume])
@@ -103,6 +105,8 @@ def diarize_each(
         matcher = voices.matcher if name_talkers and not voices.is_empty else None
         if matcher:
             matcher.recogniser.warn_if_uncalibrated()
+        elif name_talkers and gallery is not None:
+            log.info("Nobody is enrolled in %s, so no talker is named", voices.path)
         recogniser = voices.matcher.recogniser if matcher or method == "neural" else None
         job = TurnsJob(recogniser, picked.from_anywhere() if cluster else picked, method, speakers, bool(matcher))
         if not (is_batch or cluster):
@@ -134,7 +138,7 @@ def diarize_each(
 def _check_outside(extract: PathLike, files: Sequence[Source]) -> None:
     target = Path(extract).resolve()
     for file in files:
-        if isinstance(file, str | os.PathLike) and os.path.isdir(file) and target.is_relative_to(Path(file).resolve()):  # noqa: PTH112
+        if is_folder(file) and target.is_relative_to(Path(file).resolve()):
             cause = f"it lies in {os.fspath(file)}, so a resumed run would take the extracted speech for recordings"
             raise FileError(extract, f"{cause}; extract to a folder outside it")
 

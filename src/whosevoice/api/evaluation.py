@@ -24,7 +24,7 @@ def evaluate(scores: lists.PathLike, key: lists.PathLike, report: lists.PathLike
         raise FileError(key, "it needs both target and non-target trials")
     llrs = _scores_in_order(scores, trials)
     ids: dict[str, int] = {}
-    sides = np.array([[ids.setdefault(name, len(ids)) for name in (each.first, each.second)] for each in trials])
+    sides = np.reshape([ids.setdefault(name, len(ids)) for each in trials for name in each[:2]], (-1, 2))
     speakers = measures.infer_speakers(sides, is_target)
     distributions = measures.distributions(llrs, is_target)
     low, high = measures.intervals(llrs, is_target, speakers)
@@ -56,10 +56,11 @@ def _scores_in_order(path: lists.PathLike, trials: list[lists.Trial]) -> Floats:
     for first, second, score in lists.read_scores(path):
         if by_pair.setdefault(_pair(first, second), score) != score:
             raise FileError(path, f"it has two different scores for {first} {second}")
-    if missing := [trial for trial in trials if _pair(trial.first, trial.second) not in by_pair]:
-        example = f"{missing[0].first} {missing[0].second}"
+    llrs = np.array([by_pair.get(_pair(first, second), np.nan) for first, second, _ in trials])
+    if len(missing := np.flatnonzero(np.isnan(llrs))):
+        example = " ".join(trials[missing[0]][:2])
         raise FileError(path, f"it has no score for {len(missing)} of the key's trials, such as {example}")
-    return np.array([by_pair[_pair(trial.first, trial.second)] for trial in trials])
+    return llrs
 
 
 def _pair(first: str, second: str) -> tuple[str, str]:

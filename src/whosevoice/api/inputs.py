@@ -68,6 +68,11 @@ class Heard:
     evidence: Evidence
 
 
+def as_batch(files: Iterable[Source]) -> list[Source]:
+    """A lone path would otherwise be taken letter by letter, and `/` is a folder."""
+    return [files] if isinstance(files, str | bytes | os.PathLike) else list(files)
+
+
 def expand(given: Iterable[Source], but: Iterable[str | os.PathLike[str] | None] = ()) -> list[Source | Failure]:
     """Folders are replaced by the files under them, `but` for those that the batch itself keeps there."""
     expanded: list[Source | Failure] = []
@@ -77,8 +82,9 @@ def expand(given: Iterable[Source], but: Iterable[str | os.PathLike[str] | None]
     def is_input(file: str) -> bool:
         return not (file.endswith(endings) and os.path.realpath(file) in own)
 
-    for source in given:
-        if isinstance(source, tuple | bytes) or not os.path.isdir(source):  # noqa: PTH112 (never raises)
+    for source in as_batch(given):
+        if not sources.is_folder(source):
+            sources.name_of(source)  # refuses what is no source, before any work
             expanded.append(source)
             continue
         try:
@@ -95,9 +101,9 @@ def load(source: Source | Content, pick: Pick = EVERYTHING, recogniser: Recognis
     if pick.span:
         recordings = [excerpt(each, [pick.span]) for each in recordings]
     if pick.talker:
-        from whosevoice.diarization.picking import pick_talker
+        from whosevoice.diarization.picking import find_talker
 
-        return [pick_talker(_usable(recordings), recogniser or registry.load(), pick.talker, pick.turns)]
+        return [excerpt(*find_talker(_usable(recordings), recogniser or registry.load(), pick.talker, pick.turns))]
     return recordings
 
 
@@ -105,8 +111,8 @@ def load_usable(source: Source | Content, pick: Pick, recogniser: Recogniser | N
     return _usable(load(source, pick, recogniser))
 
 
-def load_one(source: Source, pick: Pick = EVERYTHING) -> Recording:
-    usable = load_usable(source, pick)
+def load_one(source: Source, pick: Pick = EVERYTHING, recogniser: Recogniser | None = None) -> Recording:
+    usable = load_usable(source, pick, recogniser)
     if len(usable) > 1:
         raise _several_sources(usable)
     return usable[0]

@@ -12,6 +12,7 @@ from whosevoice.features.mfcc import mfcc
 from whosevoice.media import sources, voip
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.sources import Source
+from whosevoice.systems import registry
 from whosevoice.text import replacing
 from whosevoice.types import Floats
 
@@ -36,11 +37,13 @@ def extract_features(
     *,
     preset: str | None = None,
     only_speech: bool = False,
+    system: lists.PathLike | None = None,
     **pick: Unpack[PickOptions],
 ) -> Floats:
     """A row for every 10 ms of the file, pauses and lost frames included. `output` is an `.npy` file.
 
     For `mfcc`, `preset` is `best`, `paper` or `plain`, and with the first two `only_speech` leaves the pauses out.
+    `system` matters only to `talker`, whose labels depend on it.
     """
     if kind not in _KINDS:
         raise Error(f"{kind}: no such kind of features; choose from {', '.join(_KINDS)}")
@@ -48,7 +51,9 @@ def extract_features(
         raise Error(f"{preset}: no such preset; choose from {', '.join(_PRESETS)}")
     if (preset and kind != "mfcc") or (only_speech and (kind != "mfcc" or preset == "plain")):
         raise Error("--preset is for --kind mfcc, and --only-speech for its presets best and paper")
-    rows = _features(inputs.load_one(file, Pick(**pick)), kind, preset, only_speech)
+    picked = Pick(**pick)
+    recording = inputs.load_one(file, picked, registry.load(system) if picked.talker else None)
+    rows = _features(recording, kind, preset, only_speech)
     if output is not None:
         with replacing(output, inputs=[file]) as binary:
             np.save(binary, rows)

@@ -5,21 +5,19 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 import soundfile
 
 from whosevoice.errors import file_errors
 from whosevoice.media import sources, voip
-from whosevoice.media.audio import MAX_CHANNELS, has_header, open_audio
+from whosevoice.media.audio import MAX_CHANNELS, open_audio
 from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Content
 from whosevoice.types import FRAMES_PER_SECOND, Floats
 
 _STEREO_SAMPLES_PER_SECOND = 2 * 48000
 _KEPT_SAMPLES = 1 << 23
-_BITSTREAM_SUFFIXES = (".g729", ".bit")
 _STATING_THEIR_LENGTH = (b"fLaC", b"OggS")
 _UNSTATED_FRAMES = 1 << 40  # libsndfile's count is far above this where a header gives none
 
@@ -42,8 +40,7 @@ def measure_length(
     A capture's streams add up, and sound with more samples than 48 kHz stereo counts in proportion to them.
     """
     content = sources.open_content(file)
-    is_bitstream = PurePath(content.file).suffix.lower() in _BITSTREAM_SUFFIXES and not has_header(content.head)
-    if is_bitstream or voip.is_capture(content.head):
+    if sources.g729_reader(content) or voip.is_capture(content.head):
         recordings = sources.load(content, payload_types=payload_types)
         return Length(_add_up((piece for each in recordings for piece in _seconds_in(each)), limit_seconds))
     with file_errors(content.file):

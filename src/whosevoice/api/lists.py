@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from whosevoice.api.cells import MAX_TITLE_LINES, SEPARATORS, named_rows, opening_rows, rows
 from whosevoice.errors import FileError, GalleryError, file_errors
@@ -34,6 +34,7 @@ _TRIAL_COLUMNS = {
 }
 _WORD_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False}
 _FLAG_LABELS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+_LABEL_PLACES = ((_WORD_LABELS, 2), (_WORD_LABELS, 0), (_FLAG_LABELS, 0), (_FLAG_LABELS, 2))
 
 log = logging.getLogger("whosevoice")
 
@@ -46,8 +47,7 @@ class Labelled:
     text: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
+class Trial(NamedTuple):
     first: str
     second: str
     is_target: bool | None
@@ -81,20 +81,20 @@ def _speakers_in_folder(folder: Path) -> Iterator[Labelled]:
         speaker, *below = Path(file).relative_to(folder).parts
         if not below:
             raise FileError(file, "it is in no speaker's subfolder, so whose voice it holds is unknown")
-        yield Labelled(speaker, file, below[0] if len(below) > 1 else None)
+        yield Labelled(clean_name(speaker), file, below[0] if len(below) > 1 else None)
 
 
 def _speakers_in_table(path: PathLike) -> Iterator[Labelled]:
     table = named_rows(read_text(path).split("\n"), path, _SPEAKER_COLUMNS, ("speaker", "path"))
     if table is None:
         raise FileError(path, "it has no header row with the columns speaker and path")
-    check_name = cache(clean_name)
+    cleaned = cache(clean_name)
     for line, row in table:
         try:
-            check_name(row["speaker"])
+            speaker = cleaned(row["speaker"])
         except GalleryError as error:
             raise FileError(path, f"line {line}: {error}") from None
-        yield Labelled(row["speaker"], beside(path, row["path"]), row.get("session"), row.get("text"))
+        yield Labelled(speaker, beside(path, row["path"]), row.get("session"), row.get("text"))
 
 
 def read_trials(path: PathLike) -> list[Trial]:
@@ -106,10 +106,9 @@ def _to_trial(cells: list[str]) -> Trial | None:
     if len(cells) == 2:
         return Trial(cells[0], cells[1], None)
     if len(cells) == 3:
-        for labels, at in ((_WORD_LABELS, 2), (_WORD_LABELS, 0), (_FLAG_LABELS, 0), (_FLAG_LABELS, 2)):
-            if cells[at].lower() in labels:
-                first, second = cells[1:] if at == 0 else cells[:2]
-                return Trial(first, second, labels[cells[at].lower()])
+        for labels, at in _LABEL_PLACES:
+            if (is_target := labels.get(cells[at].lower())) is not None:
+                return Trial(cells[1], cells[2], is_target) if at == 0 else Trial(cells[0], cells[1], is_target)
     return None
 
 
@@ -185,4 +184,4 @@ def _not_of_form(path: PathLike, line: int, cells: list[str], form: str) -> File
 
 
 def _filled(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if cell]
+    return list(filter(None, cells))

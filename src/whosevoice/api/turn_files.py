@@ -10,9 +10,11 @@ from whosevoice.api.lists import PathLike
 from whosevoice.api.results import Failure
 from whosevoice.diarization import names
 from whosevoice.diarization.formats import FORMATS, Format
-from whosevoice.diarization.results import Diarization, Participant
+from whosevoice.diarization.results import Diarization
 from whosevoice.diarization.tracks import Track
 from whosevoice.errors import Error, FileError, file_errors
+from whosevoice.media.excerpts import Span
+from whosevoice.media.recording import Recording
 from whosevoice.media.sources import STANDARD_INPUT, Source
 from whosevoice.text import replacing
 
@@ -28,9 +30,9 @@ class Writer:
         rttm: PathLike | None,
         extract: PathLike | None,
         output: PathLike | None,
-        formats: Iterable[str] | None,
+        formats: Iterable[str],
     ) -> None:
-        chosen = [name.lower() for name in ([formats] if isinstance(formats, str) else formats or ())]
+        chosen = [name.lower() for name in formats]
         for name in chosen:
             _find_format(name)
         if chosen and output is None:
@@ -56,23 +58,27 @@ class Writer:
         """The result, with the paths of any extracted speech."""
         if self._extract is not None:
             titles = names.distinct((names.as_file_name(each.speaker) for each in result.talkers), names.as_on_disk)
-            paths = (self._extract / stem / f"{title}.wav" for title in titles)
-            result = replace(result, talkers=tuple(map(self._write_speech, result.talkers, tracks, paths)))
+            result = self._write_speech(result, tracks, [self._extract / stem / f"{title}.wav" for title in titles])
         for folder, name in self._wanted:
             path = folder / f"{stem}{FORMATS[name].suffix}"
             with replacing(path, [result.file]) as binary:
                 binary.write(FORMATS[name].write(result, path).encode())
         return result
 
-    def _write_speech(self, talker: Participant, track: Track, path: Path) -> Participant:
+    def _write_speech(self, result: Diarization, tracks: Sequence[Track], paths: Sequence[Path]) -> Diarization:
         from whosevoice.diarization.extraction import write_speech
 
-        if not track.clean:
-            log.warning("%s: %s never talks alone for long enough to extract", track.recording.file, talker.speaker)
-            return talker
-        with replacing(path, self._inputs) as binary:
-            write_speech(track, binary)
-        return replace(talker, extracted=str(path))
+        talkers = []
+        by_recording: dict[Recording, dict[Path, list[Span]]] = {}
+        for talker, track, path in zip(result.talkers, tracks, paths, strict=True):
+            if track.clean:
+                by_recording.setdefault(track.recording, {})[path] = track.clean
+            else:
+                log.warning("%s: %s never talks alone for long enough to extract", result.file, talker.speaker)
+            talkers.append(replace(talker, extracted=str(path) if track.clean else None))
+        for recording, spans in by_recording.items():
+            write_speech(recording, spans, self._inputs)
+        return replace(result, talkers=tuple(talkers))
 
 
 def format_turns(result: Diarization, format: str) -> tuple[str, str]:

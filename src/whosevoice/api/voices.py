@@ -30,6 +30,7 @@ from whosevoice.parallel import count_cores, ordered_map
 from whosevoice.progress import Progress, counted, ignore_progress
 from whosevoice.scoring.decisions import FALSE_ACCEPT, check_rate
 from whosevoice.systems import registry
+from whosevoice.text import reading
 from whosevoice.types import NOTHING_HEARD, Evidence
 
 
@@ -209,7 +210,7 @@ class Voices(Gallery):
         self, file: str, batch: Batch[Any, Identification], pick: Pick, false_accept: float
     ) -> Iterator[Identification | Failure]:
         try:
-            with sources.reading(file) as pipe:
+            with reading(file) as pipe:
                 if voip.is_capture(pipe.peek(sources.HEAD_BYTES)) and replace(pick, payload_types=None) == Pick():
                     from whosevoice.api import live
 

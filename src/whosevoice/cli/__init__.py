@@ -46,7 +46,8 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # At exit, nothing needs collecting. The thresholds must stay: only the collector frees PyAV's resamplers.
     atexit.register(gc.freeze)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("whosevoice")
     log.setLevel(logging.INFO)
     log.addHandler(NoticeHandler())

@@ -19,6 +19,7 @@ def streams(
     capture: Annotated[str, Argument(metavar="CAPTURE", help="A pcap or pcapng file; - is standard input.")],
     payload_types: options.PayloadTypes = None,
     gallery: options.UnusedGallery = None,
+    system: options.UnusedSystem = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:

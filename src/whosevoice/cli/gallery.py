@@ -43,6 +43,7 @@ def rename(
     gallery: options.GalleryPath = None,
     system: options.UnusedSystem = None,
     as_json: options.Json = False,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """Change a person's name."""
     with whosevoice.Gallery(gallery) as people:
@@ -56,6 +57,7 @@ def remove(
     gallery: options.GalleryPath = None,
     system: options.UnusedSystem = None,
     as_json: options.Json = False,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """Erase people's names, sound and voiceprints."""
     with whosevoice.Gallery(gallery) as people:
@@ -71,6 +73,7 @@ def export(
     gallery: options.GalleryPath = None,
     system: options.UnusedSystem = None,
     as_json: options.Json = False,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """Copy people to a new gallery file."""
     with whosevoice.Gallery(gallery) as people:
@@ -85,6 +88,7 @@ def import_from(
     gallery: options.GalleryPath = None,
     system: options.UnusedSystem = None,
     as_json: options.Json = False,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """Add people from another gallery file."""
     with whosevoice.Gallery(gallery) as people:

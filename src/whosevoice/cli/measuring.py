@@ -60,11 +60,16 @@ def features(
     ] = None,
     only_speech: Annotated[bool, Option("--only-speech", help="For mfcc: leave the pauses out.")] = False,
     gallery: options.UnusedGallery = None,
+    system: Annotated[
+        str | None, Option("--system", metavar="NAME", help="For --talker: as given to `diarize`.")
+    ] = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:
     """Write a row of features for every 10 ms to an .npy file."""
-    rows = whosevoice.extract_features(file, kind, output, preset=preset, only_speech=only_speech, **pick)
+    rows = whosevoice.extract_features(
+        file, kind, output, preset=preset, only_speech=only_speech, system=system, **pick
+    )
     if as_json:
         write_json({"file": file, "kind": kind, "shape": rows.shape})
     else:
@@ -72,21 +77,21 @@ def features(
 
 
 @app.command()
+@options.picking
 def score(
+    pick: "PickOptions",
     trials: Annotated[str, Argument(metavar="TRIALS", help="A VoxCeleb or Kaldi trial list.")],
     output: _Output,
     enroll: Annotated[
         str | None, Option(metavar="CSV", help="The speakers that the list's first column names.")
     ] = None,
     system: options.System = None,
-    channel: options.Channel = None,
     gallery: options.UnusedGallery = None,
     device: options.Device = None,
     as_json: options.Json = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Score a trial list. Writes `first second llr`, one line a trial."""
-    pick = options.pick(channel)
     with progress_bar() as progress:
         results = whosevoice.score_each(trials, enroll, output, system=system, jobs=jobs, progress=progress, **pick)
         present(results, as_json)
@@ -104,6 +109,7 @@ def evaluate(
     ] = 0.25,
     skip_overlap: Annotated[bool, Option("--skip-overlap", help="For turns: do not score overtalk.")] = False,
     gallery: options.UnusedGallery = None,
+    system: options.UnusedSystem = None,
     as_json: options.Json = False,
     jobs: options.UnusedJobs = None,
 ) -> None:
@@ -184,7 +190,10 @@ def train(
 
 @app.command()
 def systems(
-    gallery: options.UnusedGallery = None, as_json: options.Json = False, jobs: options.UnusedJobs = None
+    gallery: options.UnusedGallery = None,
+    system: options.UnusedSystem = None,
+    as_json: options.Json = False,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """List the systems."""
     present_table(whosevoice.list_systems(), as_json, ("Name", "Summary"), lambda each: (each.name, each.summary))

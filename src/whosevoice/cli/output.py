@@ -2,14 +2,13 @@
 
 import json
 import logging
+import os
 import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
-
-import typer
 
 import whosevoice
 from whosevoice.api.presentation import json_fields
@@ -26,7 +25,17 @@ def harmless(text: object) -> str:
 
 
 def say(line: str) -> None:
-    print(harmless(line), flush=True)
+    _write(harmless(line))
+
+
+def _write(line: str) -> None:
+    try:
+        print(line, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):  # as after `| head`
+            complain(f"standard output: {error.strerror}")
+        sys.exit(2)
 
 
 def complain(error: object) -> None:
@@ -47,7 +56,7 @@ class NoticeHandler(logging.Handler):
 
 
 def write_json(result: Any) -> None:
-    print(json.dumps(json_fields(result)), flush=True)
+    _write(json.dumps(json_fields(result)))
 
 
 def present(
@@ -64,7 +73,7 @@ def present(
         elif describe and not isinstance(result, whosevoice.Failure):
             say(describe(result))
     if failed:
-        raise typer.Exit(2)
+        sys.exit(2)
 
 
 def present_table(
@@ -78,7 +87,7 @@ def present_table(
         widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
         for cells in rows:
             padded = (cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
-            print("  ".join(padded).rstrip())
+            _write("  ".join(padded).rstrip())
 
 
 def _width(text: str) -> int:
@@ -90,7 +99,7 @@ def _width(text: str) -> int:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal. It pulses while there is only one step."""
-    if not sys.stderr.isatty():
+    if not os.isatty(2):
         yield ignore_progress
         return
     from rich.console import Console
@@ -99,9 +108,7 @@ def progress_bar() -> Iterator[Progress]:
 
     # Lines are printed above the bar only if they go to the terminal too, never taken from a pipe.
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    bar = Bar(
-        *columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    )
+    bar = Bar(*columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=os.isatty(1))
     row = bar.add_task("", total=None, visible=False)
 
     def update(task: str, done: int, total: int) -> None:

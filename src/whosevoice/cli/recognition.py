@@ -1,5 +1,6 @@
 """The main job: `demo`, `enroll`, `identify`, `verify` and `compare`."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,6 +55,8 @@ def enroll(
     """Add recordings of a person to the gallery."""
     if not (name is None if listed else files):
         raise BadParameter("give NAME and at least one FILE, or else --from")
+    if name and "." in name and name not in (files or ()) and os.path.isfile(name):  # noqa: PTH113 (never raises)
+        raise BadParameter(f"{name!r} is a file; give the person's name first", param_hint="NAME")
     named = listed or [(name or "", file) for file in files or ()]
     with (
         progress_bar() as progress,

@@ -127,7 +127,7 @@ class Clusterer:
             odds = np.exp(scores - scores.max(axis=1, keepdims=True))
             shares = (shares + 3 * odds / odds.sum(axis=1, keepdims=True)) / 4
         moved = scores.argmax(axis=1)
-        while len(np.unique(moved)) < least and len(lost := np.setdiff1d(labels[labels >= 0], moved)):
+        while len(set(moved.tolist())) < least and len(lost := np.setdiff1d(labels[labels >= 0], moved)):
             moved = np.where(labels == lost[0], labels, moved)
         return np.unique(moved, return_inverse=True)[1], np.diff(np.sort(scores)[:, -2:])[:, 0]
 

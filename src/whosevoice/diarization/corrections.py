@@ -5,15 +5,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
-import numpy as np
-
 from whosevoice.diarization import names
 from whosevoice.diarization.formats import rttm, textgrid
 from whosevoice.diarization.formats.rttm import Line
-from whosevoice.diarization.runs import covered, runs
 from whosevoice.diarization.tracks import prefix_of
 from whosevoice.errors import FileError
-from whosevoice.media.excerpts import Span
 from whosevoice.text import read_text
 
 _MAX_LISTED = 20
@@ -73,11 +69,3 @@ def _of_recording(lines: list[Line], file: str, path: object) -> list[Line]:
     if stem not in files:
         raise FileError(path, f"it holds turns of {len(files)} recordings, and none of them is {stem}")
     return [line for line in lines if line.file == stem]
-
-
-def subtract(own: Sequence[Line], others: Sequence[Line]) -> list[Span]:
-    """The times at which some turn of `own` holds and none of `others`, in order."""
-    edges = np.unique([time for line in (*own, *others) for time in (line.start, line.end)])
-    alone = covered([(line.start, line.end) for line in own], edges)
-    alone &= ~covered([(line.start, line.end) for line in others], edges)
-    return [(start, end) for start, end in edges[runs(alone)].tolist()]

@@ -1,20 +1,35 @@
-"""A talker's clean speech as a sound file."""
+"""Talkers' clean speech as sound files."""
 
-from typing import BinaryIO
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from whosevoice.diarization.runs import seconds_in
-from whosevoice.diarization.tracks import Track
+from whosevoice.errors import FileError
+from whosevoice.media.excerpts import Span, excerpts
+from whosevoice.media.recording import Recording
+from whosevoice.text import replacing
 
 _MAX_WAV_SAMPLES = (1 << 31) - 1000
 
 
-def write_speech(track: Track, binary: BinaryIO) -> None:
-    """16-bit WAV at the source's rate. The stretches are joined as they are, with no fade or gain."""
-    rate = track.recording.rate
-    kind = "WAV" if seconds_in(track.clean) * rate < _MAX_WAV_SAMPLES else "RF64"
-    with soundfile.SoundFile(binary, "w", rate, 1, "PCM_16", format=kind) as sound:
-        for block in track.clean_speech().read():
-            sound.write(np.rint(block * 32768).clip(-32768, 32767).astype(np.int16))
+def write_speech(recording: Recording, spans: Mapping[Path, Sequence[Span]], inputs: Sequence[object]) -> None:
+    """A 16-bit WAV for each path, from one reading. The stretches are joined as they are, with no fade or gain."""
+    try:
+        with ExitStack() as files:
+            sounds = []
+            for path, own in spans.items():
+                binary = files.enter_context(replacing(path, inputs))
+                kind = "WAV" if seconds_in(own) * recording.rate < _MAX_WAV_SAMPLES else "RF64"
+                sound = soundfile.SoundFile(
+                    binary.fileno(), "w", recording.rate, 1, "PCM_16", format=kind, closefd=False
+                )
+                sounds.append(files.enter_context(sound))
+            for index, part in excerpts(recording, list(spans.values())):
+                for block in part.read():
+                    sounds[index].write(np.rint(block * 32768).clip(-32768, 32767).astype(np.int16))
+    except soundfile.LibsndfileError:  # it does not pass on the system's reason
+        raise FileError(next(iter(spans)).parent, "the speech cannot be written there; the disk may be full") from None

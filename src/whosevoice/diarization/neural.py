@@ -1,6 +1,5 @@
 """`--method neural`: segmentation finds the pieces, a speaker network sorts them, and mixtures trim the turns."""
 
-import logging
 from collections import deque
 
 import numpy as np
@@ -9,18 +8,13 @@ from whosevoice.diarization import assembly, pieces, runs, segmentation, smoothi
 from whosevoice.diarization.cepstra import speaker_cepstra
 from whosevoice.diarization.clustering import Clusterer, Clustering
 from whosevoice.diarization.detection import Listener
+from whosevoice.diarization.embedders import OWN_NETWORKS, calibrated_embedder
 from whosevoice.diarization.links import NO_LINKS, Links, link
 from whosevoice.diarization.tracks import Findings, join_pauses, make_tracks
-from whosevoice.errors import ModelUnavailable
 from whosevoice.media.recording import Recording
 from whosevoice.progress import Progress, counted, ignore_progress
-from whosevoice.systems import registry
-from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Band, Integers
-
-OWN_NETWORKS = {"filterbank": "compact", "coded": "coded"}
-"""The small network that ships for each front end."""
 
 _ACTING_APART_SHARE, _ACTING_MARGIN = 0.12, -4.0
 _TRUST_IN_PIECES = 1.0
@@ -28,8 +22,6 @@ _TRUST_IN_DETECTED_PIECES = 0.5
 _PRICE = 30.0
 _SURE_LEAD = 3.0
 _MARGIN_IN_COMPANY = 4.0
-
-log = logging.getLogger("whosevoice")
 
 
 def diarize_neural(
@@ -79,19 +71,6 @@ def _may_be_acting(clusterer: Clusterer, found: Clustering, links: Links) -> boo
         return False
     apart, together = links.between(np.arange(len(found.labels)), found.labels)
     return bool(apart[0, 1] < _ACTING_APART_SHARE * together[0, 1]) and clusterer.least_margin(found) > _ACTING_MARGIN
-
-
-def calibrated_embedder(recogniser: Recogniser) -> tuple[Recogniser, EmbeddingSystem]:
-    """Sorting pieces takes vectors and likelihood ratios. The default system stands in for one that lacks either."""
-    embedder = recogniser
-    if not (isinstance(embedder.system, EmbeddingSystem) and embedder.calibration):
-        try:
-            embedder = registry.load("campplus")
-        except ModelUnavailable:
-            embedder = registry.load("compact")
-        log.info("Telling talkers apart with %s, since %s gives no calibrated vectors", embedder.name, recogniser.name)
-    assert isinstance(embedder.system, EmbeddingSystem)
-    return embedder, embedder.system
 
 
 def _trim(recording: Recording, band: Band, rough: Integers, trust: float) -> Integers:

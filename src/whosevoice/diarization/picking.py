@@ -3,34 +3,30 @@
 import os
 from collections.abc import Sequence
 
-from whosevoice.diarization.corrections import find_label, read_turns, subtract
+from whosevoice.diarization.corrections import find_label, read_turns
 from whosevoice.diarization.neural import diarize_neural
+from whosevoice.diarization.runs import subtract
 from whosevoice.diarization.tracks import Track, of_file, prefix_of, source_prefix
 from whosevoice.errors import FileError
-from whosevoice.media.excerpts import Span, excerpt
+from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import Recording
 from whosevoice.systems.recogniser import Recogniser
 
 
-def talker_spans(
-    recording: Recording, recogniser: Recogniser, label: str, turns_file: str | os.PathLike[str] | None = None
-) -> list[Span]:
-    """Where one person talks alone: by a label of `diarize`, or of a corrected RTTM or TextGrid."""
-    if turns_file is None:
-        return _find_track([recording], recogniser, label).clean
-    return _corrected([recording], label, turns_file)[1]
-
-
-def pick_talker(
+def find_talker(
     recordings: Sequence[Recording],
     recogniser: Recogniser,
     label: str,
     turns_file: str | os.PathLike[str] | None = None,
-) -> Recording:
-    """`talker_spans` as a recording, cut from whichever of a file's channels or streams holds that person."""
-    if turns_file is None:
-        return _find_track(recordings, recogniser, label).clean_speech()
-    return excerpt(*_corrected(recordings, label, turns_file))
+) -> tuple[Recording, list[Span]]:
+    """Which of a file's channels or streams holds a person, and where they talk alone.
+
+    The label is one of `diarize`, or of a corrected RTTM or TextGrid.
+    """
+    if turns_file is not None:
+        return _corrected(recordings, label, turns_file)
+    track = _find_track(recordings, recogniser, label)
+    return track.recording, track.clean
 
 
 def _find_track(recordings: Sequence[Recording], recogniser: Recogniser, label: str) -> Track:
@@ -45,7 +41,7 @@ def _corrected(
     recordings: Sequence[Recording], label: str, turns_file: str | os.PathLike[str]
 ) -> tuple[Recording, list[Span]]:
     own, others = read_turns(turns_file, label, recordings[0].file)
-    if not (spans := subtract(own, others)):
+    if not (spans := subtract(*([(line.start, line.end) for line in lines] for lines in (own, others)))):
         raise FileError(turns_file, f"{label} never talks alone in it")
     meant = _meant_by(own[0].speaker, recordings)
     if len(meant) == 1 and prefix_of(own[0].speaker) not in ("", source_prefix(meant[0])) and source_prefix(meant[0]):

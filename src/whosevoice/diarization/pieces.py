@@ -37,7 +37,7 @@ class Pieces:
 
 def cut(talk: Mask, power: Floats, longest: int, changes: Iterable[int] = ()) -> Integers:
     """The runs of `talk`, parted at `changes`, and then where they are quietest until none is too long."""
-    edges = np.union1d(runs(talk), np.fromiter(changes, int))
+    edges = sorted({*runs(talk).ravel().tolist(), *changes})
     waiting = [(start, end) for start, end in zip(edges[-2::-1], edges[:0:-1], strict=True) if talk[start]]
     quiet = np.convolve(power, np.ones(_PAUSE_FRAMES))[_PAUSE_FRAMES // 2 :] if waiting else power
     bounds = []
@@ -47,7 +47,7 @@ def cut(talk: Mask, power: Floats, longest: int, changes: Iterable[int] = ()) ->
             bounds.append((start, end))
             continue
         earliest = start + longest // 3
-        middle = earliest + quiet[earliest : min(start + longest, end - longest // 3)].argmin()
+        middle = earliest + int(quiet[earliest : min(start + longest, end - longest // 3)].argmin())
         waiting += [(middle, end), (start, middle)]
     return np.array(bounds, int).reshape(-1, 2)
 

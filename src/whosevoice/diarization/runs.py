@@ -65,6 +65,12 @@ def covered(spans: Sequence[Span], edges: Floats) -> Mask:
     return np.searchsorted(starts, edges[:-1], "right") > np.searchsorted(ends, edges[:-1], "right")
 
 
+def subtract(spans: Sequence[Span], holes: Sequence[Span]) -> list[Span]:
+    """The times in some span and in no hole, in order, and joined where they overlap."""
+    edges = np.unique([*spans, *holes])
+    return [(start, end) for start, end in edges[runs(covered(spans, edges) & ~covered(holes, edges))].tolist()]
+
+
 def longest(spans: Sequence[Span], seconds: float) -> list[Span]:
     """The longest spans, in their order, up to `seconds` in all."""
     kept = []

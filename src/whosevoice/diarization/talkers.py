@@ -13,8 +13,8 @@ import numpy as np
 from whosevoice.diarization import pieces, runs
 from whosevoice.diarization.clustering import Clusterer
 from whosevoice.diarization.detection import Listener
+from whosevoice.diarization.embedders import OWN_NETWORKS, calibrated_embedder
 from whosevoice.diarization.merging import Judge, balance_llrs
-from whosevoice.diarization.neural import OWN_NETWORKS, calibrated_embedder, diarize_neural
 from whosevoice.diarization.pieces import Pieces
 from whosevoice.diarization.tracks import join_pauses, label_for
 from whosevoice.media.excerpts import Span, excerpts
@@ -67,6 +67,8 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     speech, suspects = runs.flags_of(heard.bounds, listener.n_frames), _suspects(screen, recording, heard, is_small)
     del listener, heard  # hours of vectors, which diarizing has no use for
     if suspects and _may_differ(calibrated_embedder(judge)[0], recording, suspects):
+        from whosevoice.diarization.neural import diarize_neural
+
         tracks = diarize_neural(judge, recording).tracks
         if sum(bool(each.clean) for each in tracks) > 1:
             found = hear_apart(recogniser, [(each.recording, each.clean) for each in tracks])

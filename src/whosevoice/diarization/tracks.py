@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whosevoice.diarization import names, runs
-from whosevoice.media.excerpts import Span, excerpt
+from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import Recording
 from whosevoice.types import FRAMES_PER_SECOND, Mask
 
+MARGIN_SECONDS = 0.15
+"""Boundaries are never exact, so clean speech keeps its distance from other people's."""
+
 _PAUSE_FRAMES = 60
 _LEAST_TURN_FRAMES = 10
-_MARGIN_FRAMES = 15
+_MARGIN_FRAMES = round(MARGIN_SECONDS * FRAMES_PER_SECOND)
 _LEAST_CLEAN_FRAMES = 30
 
 
@@ -25,9 +28,6 @@ class Track:
     spans: list[Span]
     clean: list[Span]
     recording: Recording
-
-    def clean_speech(self) -> Recording:
-        return excerpt(self.recording, self.clean)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,6 @@ def make_tracks(recording: Recording, talking: Iterable[Mask], doubtful: Mask) -
     tracks = []
     for number, bounds in enumerate(sorted(people, key=lambda bounds: bounds[0, 0]), 1):
         flags = runs.flags_of(bounds, len(doubtful))
-        # Boundaries are never exact, so clean speech keeps its distance from other people's.
         alone = flags & ~runs.widen(n_talking > flags, _MARGIN_FRAMES)
         clean = runs.without_short(alone & ~doubtful, _LEAST_CLEAN_FRAMES)
         spans = runs.spans_of(flags)

@@ -6,6 +6,7 @@ import wave
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -170,15 +171,18 @@ def _open_with_ffmpeg(
                 except av.FFmpegError as error:
                     raise FileError(file, f"cannot be decoded: {error.strerror}") from None
 
-    def read() -> Iterator[Floats]:
+    def decode() -> Iterator[av.AudioFrame]:
         with opened() as track:
-            yield from _to_blocks(_decode(track, file), rate, n_channels)
+            yield from _decode(track, file)
 
-    with opened() as track:
-        # Some headers leave these out or give half the rate (HE-AAC); a decoded frame is always right.
-        first = next(_decode(track, file), None) or track.codec_context
-        rate, n_channels = first.sample_rate, first.layout.nb_channels
-    return Audio(rate, n_channels, read)
+    # Some headers leave the shape out or give half the rate (HE-AAC); a decoded frame is always right.
+    if (first := next(frames := decode(), None)) is None:
+        with opened() as track:
+            return Audio(track.codec_context.sample_rate, track.codec_context.layout.nb_channels, lambda: iter(()))
+    rate, n_channels = first.sample_rate, first.layout.nb_channels
+    # The first reading goes on from that frame, and each later one starts again.
+    readings = chain([chain([first], frames)], iter(decode, None))
+    return Audio(rate, n_channels, lambda: _to_blocks(next(readings), rate, n_channels))
 
 
 def _decode(track: "av.AudioStream", file: str) -> Iterator["av.AudioFrame"]:

@@ -2,33 +2,32 @@
 
 import io
 import os
-import shutil
+import reprlib
 import stat
-import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from whosevoice.errors import FileError, file_errors
+from whosevoice.errors import Error, FileError, file_errors
 from whosevoice.media import g729, voip
 from whosevoice.media.audio import Audio, check_finite, check_shape, has_header, open_audio
 from whosevoice.media.channels import split_channels
-from whosevoice.media.recording import Recording
+from whosevoice.media.recording import Bitstream, Recording
 from whosevoice.media.transcripts import transcript_beside
+from whosevoice.text import STANDARD_INPUT as STANDARD_INPUT
+from whosevoice.text import reading
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | tuple[ArrayLike, int]
 """A path (`-` is standard input), the bytes of a file, or samples and their rate."""
 
-STANDARD_INPUT = "-"
 HEAD_BYTES = 12
 
 _G729_READERS = {".g729": g729.read_raw, ".bit": g729.read_serial}
@@ -49,33 +48,44 @@ class Content:
 
 
 def name_of(source: Source) -> str:
-    if isinstance(source, tuple):
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if isinstance(source, bytes):
+        return "<bytes>"
+    if isinstance(source, tuple) and len(source) == 2:
         return "<samples>"
-    return "<bytes>" if isinstance(source, bytes) else os.fspath(source)
+    raise Error(f"a recording is a path, the bytes of a file, or a tuple (samples, rate), not {reprlib.repr(source)}")
+
+
+def is_folder(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    is_path = isinstance(source, str | os.PathLike) and source != STANDARD_INPUT
+    return is_path and os.path.isdir(name_of(source))  # noqa: PTH112 (never raises)
 
 
 def files_in(folder: str | os.PathLike[str]) -> Iterator[str]:
-    """The files under a folder, in order, less hidden ones and those that plainly are not recordings."""
+    """The files under a folder, in order, less hidden ones and those that plainly are not recordings.
+
+    A link to a folder is followed, unless it leads into or above what is listed anyway.
+    """
+    listed = {top := Path(folder).resolve()}
 
     def refuse(error: OSError) -> None:
         raise FileError(error.filename, error.strerror or "cannot be listed")
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+    def is_new(subfolder: Path) -> bool:
+        if not subfolder.is_symlink():
+            return True
+        target = subfolder.resolve()
+        if not listed.isdisjoint((target, *target.parents)) or target in top.parents:
+            return False
+        listed.add(target)
+        return True
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in sorted(folders) if not name.startswith(".") and is_new(Path(parent, name))]
         for name in sorted(names):
             if not name.startswith(".") and PurePath(name).suffix.lower() not in _NOT_MEDIA:
                 yield os.path.join(parent, name)  # noqa: PTH118 (pathlib would respell the path as given)
-
-
-@contextmanager
-def reading(file: str) -> Iterator[io.BufferedReader]:
-    """A path or standard input, read once from start to end."""
-    with file_errors(file):
-        if file == STANDARD_INPUT:
-            yield sys.stdin.buffer  # type: ignore[misc]
-        else:
-            with Path(file).open("rb") as binary:
-                yield binary
 
 
 def is_pipe(file: str) -> bool:
@@ -96,6 +106,9 @@ def open_content(source: str | os.PathLike[str] | bytes) -> Content:
 
 def spool(binary: BinaryIO, file: str) -> Content:
     """Keeps a pipe's bytes in a nameless temporary file, since decoders seek."""
+    import shutil
+    import tempfile
+
     copy, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115 (closed with the reader's class)
     shutil.copyfileobj(binary, copy)
 
@@ -165,11 +178,15 @@ def _decode(content: Content, channel: int | None, payload_types: Mapping[int, s
             if recordings := voip.read_capture(binary, file, payload_types):
                 return recordings
         raise FileError(file, "the capture holds no RTP stream")
-    read_g729 = _G729_READERS.get(PurePath(file).suffix.lower())
-    if read_g729 and not has_header(content.head):
+    if read_g729 := g729_reader(content):
         with content.open() as binary:
             return [g729.from_bitstream(read_g729(binary.read(), file), file)]
     return split_channels(open_audio(content.open, content.head, file), file, channel)
+
+
+def g729_reader(content: Content) -> Callable[[bytes, str], Bitstream] | None:
+    """None unless the file is a bare G.729 bitstream."""
+    return None if has_header(content.head) else _G729_READERS.get(PurePath(content.file).suffix.lower())
 
 
 def _as_audio(samples: ArrayLike, rate: int, file: str) -> Audio:
@@ -177,10 +194,15 @@ def _as_audio(samples: ArrayLike, rate: int, file: str) -> Audio:
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
         raise FileError(file, "samples must be real numbers, in one dimension or two")
+    if array.dtype.kind != "f" and array.itemsize == 8:  # what a list of Python's integers becomes
+        raise FileError(file, "the full scale of 64-bit integers is unknown; give floats, or a type such as int16")
     array = np.atleast_2d(array)
     if len(array) > array.shape[1] > 0:
         array = array.T
-    rate = int(rate)
+    try:
+        rate = int(rate)
+    except (TypeError, ValueError, OverflowError):
+        raise FileError(file, "the rate must be a number, and follow the samples") from None
     check_shape(rate, len(array), file)
     half_range = 1.0 if array.dtype.kind == "f" else 2.0 ** (8 * array.itemsize - 1)
     centre = 1 if array.dtype.kind == "u" else 0

@@ -1,6 +1,5 @@
 """The transcript beside a recording: Whisper's JSON, WebVTT, SubRip or plain text."""
 
-import html
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +42,8 @@ def within(lines: list[Line] | None, spans: Sequence[tuple[float, float]]) -> li
 
 
 def _from_subtitles(path: Path, text: str) -> list[Line]:
+    import html
+
     import pysubs2
 
     cues = pysubs2.SSAFile.from_string(text, path.suffix[1:].lower())
