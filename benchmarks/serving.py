@@ -37,16 +37,7 @@ IDENTIFIES_PER_ENROLMENT = 3
 
 @contextmanager
 def served(gallery, system):
-    command = [
-        WHOSEVOICE,
-        "serve",
-        "--port",
-        "0",
-        "--json",
-        "--gallery",
-        gallery,
-        *(["--system", system] * bool(system)),
-    ]
+    command = [WHOSEVOICE, "serve", "--port", "0", "--json", "--gallery", gallery, "--system", system]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"WHOSEVOICE_TOKEN": TOKEN}) as server:
         try:
             yield json.loads(server.stdout.readline())["link"], psutil.Process(server.pid)
@@ -120,7 +111,7 @@ def soak(link, server, clips, n_clients, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=SHARED / "data")
-    parser.add_argument("--system")
+    parser.add_argument("--system", default="campplus")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--seconds", type=int, default=300)
     arguments = parser.parse_args()

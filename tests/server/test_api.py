@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed
 import whosevoice
 from tests.server.servers import connect_live, send, serving
 from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, json_lines, run, samples_of
+from whosevoice.api.presentation import times_likelier
 
 AWKWARD = "../<img src=x>/李 &amp; O'Neil?#%"
 
@@ -125,6 +126,15 @@ def test_the_report_stands_alone_and_keeps_names_as_text(client):
     for fact in ("&lt;script&gt;{x}.opus", f"{report['verdict']['llr']:+.3f}", "Narrowband", "52 readers", "cloned"):
         assert fact in html
     assert not any(each in html for each in ("<script", "src=", "href=", "url("))
+
+
+@pytest.mark.parametrize(
+    ("ratio", "figure", "words"),
+    [(1, "1", "No"), (26, "30", "Moderate"), (992, "900", "Moderately strong"), (1 / 1001, "1,000", "Strong")],
+)
+def test_the_figure_and_the_words_agree(ratio, figure, words):
+    assert times_likelier(np.log(ratio)) == figure
+    assert whosevoice.evidence_in_words(np.log(ratio)).startswith(f"{words} evidence")
 
 
 def test_a_stream_of_a_capture_is_drawn_played_and_enrolled(client, data, gallery):

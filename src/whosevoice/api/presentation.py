@@ -23,8 +23,14 @@ def _plain(value: Any) -> Any:
 
 
 def times_likelier(llr: float) -> str:
-    """The likelihood ratio, or its inverse if that is larger, to one significant figure."""
-    return "over a million" if abs(llr) > math.log(1e6) else f"{float(f'{math.exp(abs(llr)):.1g}'):,.0f}"
+    """The likelihood ratio, or its inverse if that is larger, to one significant figure.
+
+    It is never rounded up to a power of ten, where `evidence_in_words` would have a stronger word for it.
+    """
+    if abs(llr) > math.log(1e6):
+        return "over a million"
+    power, rest = divmod(abs(llr), math.log(10))
+    return f"{min(round(math.exp(rest)), 9) * 10 ** int(power):,}"
 
 
 def evidence_in_words(llr: float) -> str:
