@@ -86,6 +86,16 @@ def test_a_voiceprint_only_gallery_stays_so(tmp_path):
         }
 
 
+def test_every_route_uses_the_system_and_the_gallery_that_were_loaded(tmp_path, monkeypatch):
+    with whosevoice.open(tmp_path / "prints.db", "coded", voiceprint_only=True) as voices:
+        voices.enroll("B", CALL_B)
+    with serving(voices.path, system=None) as client:
+        monkeypatch.setattr(whosevoice.Voices, "__init__", None)
+        assert send(client, "diarize", CALL_B).json()[0]["speaker"] == "B"
+        assert send(client, "compare", first=CALL_B, second=CALL_B).json()[0]["system"] == "coded"
+        assert "<td>coded" in send(client, "report", first=CALL_B, second=CALL_B).json()["html"]
+
+
 def test_errors_name_the_cause_and_no_path_of_the_server(client, talk, tmp_path):
     junk = ("notes.wav", b"not sound at all")
     cases = [

@@ -27,7 +27,7 @@ from whosevoice.systems.recogniser import Recogniser
 from whosevoice.text import replacing
 from whosevoice.types import Evidence, Floats
 
-System = str | os.PathLike[str] | None
+System = str | os.PathLike[str] | Recogniser | None
 
 log = logging.getLogger("whosevoice")
 

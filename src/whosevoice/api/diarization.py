@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -40,7 +41,7 @@ class DiarizeOptions(inputs.PickOptions, total=False):
 
     speakers: int | None
     method: Method
-    gallery: PathLike | None
+    gallery: PathLike | Voices | None
     system: PathLike | None
     name_talkers: bool
     false_accept: float
@@ -67,7 +68,7 @@ def diarize_each(
     *,
     speakers: int | None = None,
     method: Method = "neural",
-    gallery: PathLike | None = None,
+    gallery: PathLike | Voices | None = None,
     system: PathLike | None = None,
     name_talkers: bool = True,
     false_accept: float = FALSE_ACCEPT,
@@ -85,6 +86,7 @@ def diarize_each(
 
     `speakers` is the number of people in each file; without it `neural` counts them and `pitch` assumes two.
     The folder `rttm` gets STEM.rttm, `extract` gets STEM/SPEAKER.wav, and `output` gets each of `formats`.
+    `gallery` may be open already, and then brings its own system.
     `resume` and `cluster` are as for `Voices.identify_each`.
     """
     if method not in ("neural", "pitch"):
@@ -93,6 +95,8 @@ def diarize_each(
         raise Error(f"the number of speakers must be from 1 to {MAX_SPEAKERS}, not {speakers}")
     if pick.get("talker"):  # the times would be those of the joined excerpts
         raise Error("diarize finds every talker, so it cannot be given one; pick a channel, a stream or a span")
+    if isinstance(gallery, Voices) and system is not None:
+        raise Error("an open gallery has a system of its own; give the system to `whosevoice.open`")
     check_rate(false_accept)
     files, formats = inputs.as_batch(files), [formats] if isinstance(formats, str) else list(formats or ())
     if resume is not None and extract is not None:
@@ -101,11 +105,14 @@ def diarize_each(
     writer = turn_files.Writer(expanded, rttm, extract, output, formats)
     is_batch = len(expanded) > 1
 
-    with Voices(gallery, system, jobs=jobs, progress=progress) as voices:
+    opened = (
+        nullcontext(gallery) if isinstance(gallery, Voices) else Voices(gallery, system, jobs=jobs, progress=progress)
+    )
+    with opened as voices:
         matcher = voices.matcher if name_talkers and not voices.is_empty else None
         if matcher:
             matcher.recogniser.warn_if_uncalibrated()
-        elif name_talkers and gallery is not None:
+        elif name_talkers and isinstance(gallery, str | os.PathLike):
             log.info("Nobody is enrolled in %s, so no talker is named", voices.path)
         recogniser = voices.matcher.recogniser if matcher or method == "neural" else None
         job = TurnsJob(recogniser, picked.from_anywhere() if cluster else picked, method, speakers, bool(matcher))

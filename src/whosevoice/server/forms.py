@@ -161,8 +161,7 @@ class _Diarizing(Upload):
     false_accept: FalseAccept = FALSE_ACCEPT
 
     def options(self, work: Work) -> dict[str, Any]:
-        service = work.service
-        own = {"gallery": service.voices.path, "system": service.system, "jobs": service.jobs}
+        own = {"gallery": work.service.voices, "jobs": work.service.jobs}
         return self.model_dump(include={"speakers", "method", "name_talkers", "false_accept"}) | own
 
 

@@ -84,7 +84,8 @@ async def _each(
 
 
 async def _compare(work: Work, form: forms.Compare, call: Callable[..., object], **options: Any) -> object:
-    options |= {"system": work.service.system, "false_accept": form.false_accept, "jobs": work.service.jobs}
+    service = work.service
+    options |= {"system": service.voices.matcher.recogniser, "false_accept": form.false_accept, "jobs": service.jobs}
 
     def job(first: Saved, second: Saved) -> object:
         picks = tuple(whosevoice.Pick(**form.pick(work, side)) for side in ("first_", "second_"))

@@ -57,7 +57,7 @@ def serve(
         Voices(gallery, system, jobs=jobs) as voices,
         scratch_folder() as scratch,
         one_thread_each(),
-        closing(Service(voices, system, count_cores(jobs), limits or Limits(), scratch)) as service,
+        closing(Service(voices, count_cores(jobs), limits or Limits(), scratch)) as service,
     ):
         voices.matcher.recogniser.warn_if_uncalibrated()
         if voices.speakers():

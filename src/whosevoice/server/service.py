@@ -1,6 +1,5 @@
 """What all requests share: the open gallery, two lanes of threads, and the folder for uploads."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
@@ -15,12 +14,8 @@ from whosevoice.server.refusals import Refusals
 
 
 class Service:
-    """`system` and `jobs` are as the server was started with them."""
-
-    def __init__(
-        self, voices: Voices, system: str | os.PathLike[str] | None, jobs: int, limits: Limits, scratch: Path
-    ) -> None:
-        self.voices, self.system, self.jobs, self.limits = voices, system, jobs, limits
+    def __init__(self, voices: Voices, jobs: int, limits: Limits, scratch: Path) -> None:
+        self.voices, self.jobs, self.limits = voices, jobs, limits
         self.refusals = Refusals(voices.path, [voices.matcher.recogniser.name])
         self.short_lane, self.long_lane = ThreadPoolExecutor(jobs), ThreadPoolExecutor(max(jobs // 2, 1))
         self.n_long_jobs = self.n_live_streams = 0

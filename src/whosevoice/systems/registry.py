@@ -40,8 +40,10 @@ def chosen_name(system: str | os.PathLike[str] | None) -> str | None:
     return os.fspath(system or "") or os.environ.get("WHOSEVOICE_SYSTEM") or None
 
 
-def load(system: str | os.PathLike[str] | None = None) -> Recogniser:
+def load(system: str | os.PathLike[str] | Recogniser | None = None) -> Recogniser:
     """A name, a folder, an ONNX file or `hf:OWNER/REPO/FILE`. Only the default is ever replaced by another."""
+    if isinstance(system, Recogniser):
+        return system
     name = chosen_name(system)
     if name is None:
         return _default(os.environ.get("WHOSEVOICE_MODELS"))
