@@ -11,7 +11,7 @@ import whosevoice
 from benchmarks.diarization import sort_extracted
 from tests.diarization.scenes import confusion, errors, simulated, synthetic
 from tests.sounds import CALL_B, MESSAGE_A, VOICE_A, VOICE_B, json_lines, run, samples_of
-from whosevoice.diarization import clustering, segmentation, tracks
+from whosevoice.diarization import clustering, segmentation
 from whosevoice.diarization.extraction import write_speech
 from whosevoice.errors import ModelUnavailable
 from whosevoice.media.recording import from_samples
@@ -108,13 +108,6 @@ def test_rtp_streams_are_sources_of_their_own(data, offline):
     assert [each.talker for each in result.talkers] == [
         f"ssrc{each.ssrc}-talker1" for each in whosevoice.streams(capture)
     ]
-
-
-def test_streams_that_share_an_ssrc_keep_their_labels_apart():
-    stream = whosevoice.Stream(7, "a", "b", "PCMU", 0, 0, 0, "")
-    recording = replace(from_samples(np.zeros(8000), 8000), stream=stream)
-    found = tracks.make_tracks(recording, [np.ones(100, bool)], np.zeros(100, bool))
-    assert [each.label for each in tracks.of_file([found, found])] == ["ssrc7-talker1", "ssrc7-talker1-2"]
 
 
 def test_the_enrolled_are_named_and_their_speech_is_extracted(offline, conversation, tmp_path):

@@ -1,6 +1,7 @@
 """The page in real Chromium. Any script error, blocked resource or request to another host fails a test."""
 
 import csv
+import io
 import re
 import shutil
 
@@ -157,6 +158,27 @@ def test_streams_that_cannot_be_heard_are_owned_up_to(page):
     choose(page, {"name": "call.pcap", "mimeType": "", "buffer": build.pcap(sorted(heard + unknown))})
     expect(page.get_by_text("1 more stream in this capture cannot be heard: unknown codec")).to_be_visible()
     assert fits(page)
+
+
+def test_streams_that_share_an_ssrc_are_played_saved_and_enrolled_apart(page, client):
+    packets = []
+    for file, ends in ((MESSAGE_A, (build.ALICE, build.BOB)), (STRANGER, (build.BOB, build.ALICE))):
+        soundfile.write(law := io.BytesIO(), samples_of(file, 8000).clip(-1, 1), 8000, "ULAW", format="RAW")
+        start = build.START + len(packets) / 1000
+        payloads = build.split(law.getvalue(), 160)
+        packets += build.send(payloads, 0, ssrc=7, start=start, source=ends[0], destination=ends[1])
+    capture = build.pcap(sorted(packets))
+    choose(page, {"name": "call.pcap", "mimeType": "", "buffer": capture})
+    expect(page.get_by_role("slider")).to_have_count(2)
+    button(page, "Listen to Speaker 2").press("Enter")
+    expect(page.locator(".toggle")).to_have_text(["Play", "Pause"])
+    button(page, "Give a name: Speaker 2").press("Enter")
+    page.keyboard.type("C")
+    page.keyboard.press("Enter")
+    saved = downloaded(page, "Save speech of C").path()
+    played = ("played.wav", send(client, "playback", ("call.pcap", capture), prefix="ssrc7.2-").content)
+    assert [each["speaker"] for each in send(client, "identify", STRANGER, saved, played).json()] == ["C"] * 3
+    assert send(client, "identify", ("call.pcap", capture), talker="ssrc7.2-talker1").json()[0]["speaker"] == "C"
 
 
 def test_what_the_microphone_heard_can_be_saved(page):

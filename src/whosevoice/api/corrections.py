@@ -25,7 +25,7 @@ from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Source, name_of
 
 _LATEST_SECONDS = 1e9
-_LABEL = re.compile(r"((ssrc|channel)\d{1,10}-)?talker\d{1,9}(-\d{1,9})?", re.ASCII)
+_LABEL = re.compile(r"((ssrc|channel)\d{1,10}(\.\d{1,9})?-)?talker\d{1,9}(-\d{1,9})?", re.ASCII)
 
 
 def check_diarization(result: Diarization) -> Diarization:
@@ -127,8 +127,6 @@ def _source_of(file: Source, who: Participant, payload_types: Mapping[int, str] 
         found = inputs.load_usable(file, pick)
         if channel is None:
             found = [each for each in found if (source_prefix(each), each.channel) == place]
-        if len(found) > 1:
-            raise FileError(name_of(file), f"several streams have the SSRC {who.ssrc}; filter the capture to one")
         if found:
             return found[0], pick
     raise FileError(name_of(file), f"it has no channel or stream that {who.talker} could be in")

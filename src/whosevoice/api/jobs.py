@@ -100,7 +100,7 @@ class TurnsJob:
         from whosevoice.diarization.tracks import of_file
 
         found = self._find(part)
-        talking, places = list(of_file(found)), {each: index for index, each in enumerate(microphones(part))}
+        talking, places = of_file(found), {each: index for index, each in enumerate(microphones(part))}
         evidence: Sequence[Evidence | None] = [None] * len(talking)
         if self.recogniser and self.is_naming:
             evidence = hear_apart(self.recogniser, [(t.recording, longest(t.clean, _NAMING_SECONDS)) for t in talking])

@@ -11,8 +11,9 @@ import soundfile
 from whosevoice.api import inputs
 from whosevoice.api.inputs import Pick, PickOptions
 from whosevoice.diarization.tracks import source_prefix
+from whosevoice.errors import FileError
 from whosevoice.media.recording import Recording, Stream, regroup
-from whosevoice.media.sources import Source
+from whosevoice.media.sources import Source, name_of
 from whosevoice.text import replacing
 
 _PLAYBACK_RATE = 16000
@@ -53,11 +54,23 @@ def _waveform(recording: Recording) -> Waveform:
     return Waveform(recording.channel, recording.stream, source_prefix(recording), seconds, levels)
 
 
-def write_playback(file: Source, output: str | os.PathLike[str], **pick: Unpack[PickOptions]) -> None:
-    """One channel or stream as 16-bit WAV, at the 16 kHz that the systems hear or at its own lower rate."""
-    recording = inputs.load_one(file, Pick(**pick))
+def write_playback(
+    file: Source, output: str | os.PathLike[str], *, prefix: str | None = None, **pick: Unpack[PickOptions]
+) -> None:
+    """One channel or stream as 16-bit WAV, at the 16 kHz that the systems hear or at its own lower rate.
+
+    A `Waveform`'s `prefix` picks its stream, even where another has the same SSRC.
+    """
+    recording = _with_prefix(file, Pick(**pick), prefix) if prefix else inputs.load_one(file, Pick(**pick))
     rate = min(recording.rate, _PLAYBACK_RATE)
     write_wav(replace(recording, rate=rate, read=lambda: recording.blocks(rate)), output, inputs=[file])
+
+
+def _with_prefix(file: Source, pick: Pick, prefix: str) -> Recording:
+    for recording in inputs.load_usable(file, pick):
+        if source_prefix(recording) == prefix:
+            return recording
+    raise FileError(name_of(file), f"it has no channel or stream with the prefix {prefix!r}")
 
 
 def write_wav(recording: Recording, output: str | os.PathLike[str], inputs: Iterable[object]) -> None:

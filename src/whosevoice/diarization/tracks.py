@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from whosevoice.diarization import names, runs
+from whosevoice.diarization import runs
 from whosevoice.media.excerpts import Span
 from whosevoice.media.recording import Recording
 from whosevoice.types import FRAMES_PER_SECOND, Mask
@@ -41,12 +41,13 @@ class Findings:
 def source_prefix(recording: Recording) -> str:
     """What keeps the labels of one file's channels or streams apart."""
     if recording.stream:
-        return f"ssrc{recording.stream.ssrc}-"
+        use = f".{recording.ssrc_use}" if recording.ssrc_use > 1 else ""
+        return f"ssrc{recording.stream.ssrc}{use}-"
     return f"channel{recording.channel}-" if recording.layout and recording.layout.is_one_of_several else ""
 
 
 def prefix_of(label: str) -> str:
-    match = re.fullmatch(r"((?:ssrc|channel)\d+-)talker\d+(?:-\d+)?", label)
+    match = re.fullmatch(r"((?:ssrc|channel)\d+(?:\.\d+)?-)talker\d+(?:-\d+)?", label)
     return match[1] if match else ""
 
 
@@ -55,10 +56,8 @@ def label_for(recording: Recording, number: int) -> str:
 
 
 def of_file(found: Iterable[Findings]) -> list[Track]:
-    """The tracks of all a file's sources. Two streams may share an SSRC, but no two tracks a label."""
-    tracks = [track for each in found for track in each.tracks]
-    labels = names.distinct(track.label for track in tracks)
-    return [replace(track, label=label) for track, label in zip(tracks, labels, strict=True)]
+    """The tracks of all a file's sources."""
+    return [track for each in found for track in each.tracks]
 
 
 def join_pauses(talking: Iterable[Mask], anyone: Mask) -> Iterator[Mask]:

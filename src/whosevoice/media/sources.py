@@ -6,10 +6,12 @@ import reprlib
 import stat
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TypeAlias, TypeGuard
 
@@ -176,7 +178,8 @@ def _decode(content: Content, channel: int | None, payload_types: Mapping[int, s
     if voip.is_capture(content.head):
         with content.open() as binary:
             if recordings := voip.read_capture(binary, file, payload_types):
-                return recordings
+                uses = defaultdict[object, Iterator[int]](lambda: count(1))
+                return [replace(each, ssrc_use=next(uses[each.stream and each.stream.ssrc])) for each in recordings]
         raise FileError(file, "the capture holds no RTP stream")
     if read_g729 := g729_reader(content):
         with content.open() as binary:

@@ -69,7 +69,7 @@ async def play(form: Annotated[forms.Playback, Form(media_type=MULTIPART)], work
     """One channel or RTP stream of any file, as WAV."""
 
     def job(file: Saved) -> None:
-        playback.write_playback(file.sound, work.output, **form.pick(work))
+        playback.write_playback(file.sound, work.output, prefix=form.prefix, **form.pick(work))
 
     await work.run(job, form.file, payload_types=form.payload_types)
     return FileResponse(work.output, media_type="audio/wav")

@@ -175,6 +175,7 @@ class Timeline(_Diarizing):
 
 class Playback(_Part):
     file: File
+    prefix: Annotated[str | None, _optional("Use the stream of the waveform that has this prefix.")] = None
 
 
 class OneTalker(Upload):

@@ -16,7 +16,7 @@ export class Timeline {
   #order = [];
 
   constructor(file, { waveforms, unheard }, notice) {
-    this.lanes = waveforms.map((each) => new Lane(file, each, waveforms, this, notice));
+    this.lanes = waveforms.map((each) => new Lane(file, each, waveforms.length, this, notice));
     const causes = [...new Set(unheard.map((stream) => stream.unusable))].join("; ");
     const left = causes && hint(`${count(unheard.length, "more stream")} in this capture cannot be heard: ${causes}.`);
     const save = file.isRecorded && button("Save the recording", () => download(file, file.name));
@@ -82,11 +82,9 @@ class Lane {
   #turns = [];
   #zoom = 1;
 
-  constructor(file, waveform, all, timeline, notice) {
+  constructor(file, waveform, nSources, timeline, notice) {
     Object.assign(this, { file, waveform, timeline, notice });
-    // Turns know their stream only by its SSRC, so they cannot be placed on one of two that share it.
-    this.isAmbiguous = all.filter((each) => each.prefix === waveform.prefix).length > 1;
-    this.name = nameOf(waveform, all.length);
+    this.name = nameOf(waveform, nSources);
     this.toggle = button("Play", () => this.#toggle(), { className: "toggle" });
     this.time = element("span", { className: "time" });
     this.wave = element("div", {
@@ -100,14 +98,11 @@ class Lane {
     const zoom = (text, label, factor) => button(text, () => this.#zoomBy(factor), { "aria-label": label });
     const title = element("span", { className: "grow source" }, isolated(this.name));
     const controls = box("row", this.toggle, this.time, title, zoom("−", "Zoom out", 1 / 2), zoom("+", "Zoom in", 2));
-    this.element = this.isAmbiguous
-      ? box("lane", title, hint("Another stream has the same SSRC. To play this one, filter the capture down to it."))
-      : box("lane", controls, this.wave);
+    this.element = box("lane", controls, this.wave);
     this.#showTime(0);
   }
 
   show(turns) {
-    if (this.isAmbiguous) return;
     this.#turns = turns;
     if (this.surfer) this.surfer.setOptions({});
     else this.#create();
@@ -116,7 +111,6 @@ class Lane {
 
   /** The sound is fetched when it is first wanted, as WAV, since browsers play few of the formats that we read. */
   async play(start, end, control) {
-    if (this.isAmbiguous) return this.notice.say("This stream cannot be played: another has the same SSRC.", "error");
     if (!this.#audio.src) await (this.#loading ??= this.notice.during("Getting the sound…", () => this.#load()));
     this.#loading = null;
     if (!this.#audio.src || !this.element.isConnected) return;
@@ -146,7 +140,8 @@ class Lane {
   }
 
   async #load() {
-    const form = { file: this.file, channel: this.waveform.channel, ssrc: this.waveform.stream?.ssrc };
+    const { channel, stream, prefix } = this.waveform;
+    const form = { file: this.file, ...(stream ? { prefix } : { channel }) };
     const sound = await (await request("POST", "playback", { form })).blob();
     await new Promise((resolve, reject) => {
       this.#audio.onloadedmetadata = resolve;
