@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import whosevoice
 from tests.sounds import CALL_B, MESSAGE_A, VOICE_A, VOICE_B, sessions_by_speaker
@@ -68,16 +67,15 @@ def desk(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_examples_run(page, desk):
-    command = typer.main.get_command(app)
     for language, code in examples(page):
         if language == "python":
             exec(code, {"whosevoice": whosevoice})
             continue
         name, *arguments = shlex.split(code)
         if ONLY_PARSED.search(code):
-            command.commands[name].make_context(name, arguments)
+            app.commands[name].make_context(name, arguments)
         else:
-            status = command.main([name, *arguments], standalone_mode=False)
+            status = app.main([name, *arguments], standalone_mode=False)
             assert status in ((None, 1) if name in ("verify", "compare") else (None,)), code
 
 

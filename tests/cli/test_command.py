@@ -1,11 +1,12 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from tests.sounds import CALL_B, COMMAND, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, json_lines, run
-from whosevoice.cli import options
+from whosevoice.cli import app, options
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 
 
@@ -105,8 +106,8 @@ def test_light_commands_import_nothing_heavy(arguments):
         [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments], capture_output=True, text=True
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numpy", "av", "onnxruntime", "numba", "torch"}
+    assert "click" in imported
+    assert not imported & {"numpy", "av", "onnxruntime", "numba", "torch", "pydantic"}
 
 
 def test_the_commands_default_rate_is_the_librarys():
@@ -139,3 +140,27 @@ def test_a_list_may_come_on_standard_input(tmp_path):
     trial = f"1\t{VOICE_A}\t{MESSAGE_A}\n".encode()
     done = run("score", "-", "-o", tmp_path / "scores", "--span", "0-4", "--json", input=trial)
     assert json_lines(done.stdout)[0]["llr"] > 0
+
+
+def test_every_command_takes_the_common_options():
+    commands = [*app.commands.values(), *app.commands["gallery"].commands.values()]
+    for command in (each for each in commands if each.name != "gallery"):
+        assert {"--gallery", "--system", "--jobs", "--json"} <= {name for each in command.params for name in each.opts}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_ctrl_c_waits_for_no_thread_and_leaves_no_draft(tmp_path):
+    os.mkfifo(tmp_path / "slow.wav")
+    with (
+        subprocess.Popen(
+            [*COMMAND, "embed", MESSAGE_A, "slow.wav", "-o", "out.npz", "--jobs", "2", "--json"],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+        (tmp_path / "slow.wav").open("wb"),
+    ):
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert os.listdir(tmp_path) == ["slow.wav"]  # noqa: PTH208

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.signal import resample_poly
-from typer.testing import CliRunner
 
 import whosevoice
 from tests.sounds import CALL_B, MESSAGE_A, STRANGER, VOICE_A, VOICE_B, json_lines, samples_of, sessions_by_speaker
@@ -145,7 +145,7 @@ def test_the_printed_rules_give_the_classifiers_output(gallery):
 
 def test_the_rules_command_prints_and_plots(gallery, tmp_path):
     def run(*arguments):
-        return CliRunner().invoke(rules.app, ["--gallery", str(gallery), *arguments], catch_exceptions=False).stdout
+        return CliRunner().invoke(rules.rules, ["--gallery", str(gallery), *arguments], catch_exceptions=False).stdout
 
     assert run("--plot", str(tmp_path / "rules.SVG")).count("if x1 is high and x2 is low  and") == 8
     assert "<svg" in (tmp_path / "rules.SVG").read_text()

@@ -1,4 +1,7 @@
-"""The command: it parses, calls the public API, and presents."""
+"""The command: it parses, calls the public API, and presents.
+
+It is written with Click, since Typer imports Pydantic, which takes a fifth of a one-file command's time.
+"""
 
 import atexit
 import gc
@@ -6,39 +9,23 @@ import logging
 import os
 import sys
 
-import typer
+import click
 
 from whosevoice.cli import archive, calls, diarization, gallery, measuring, recognition, rules, serving
+from whosevoice.cli.options import Group
 from whosevoice.cli.output import NoticeHandler, complain
 from whosevoice.errors import Error
 
-# Plain help starts in a fraction of the time that Rich's panels take.
-app = typer.Typer(
+_INTERRUPTED = 130
+
+app = Group(
     help="Whose voice is this? Calibrated speaker recognition for recordings and VoIP traffic.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for group in (recognition, diarization, calls, archive, serving, measuring, rules):
-    app.add_typer(group.app)
-app.add_typer(gallery.app, name="gallery")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(version("whosevoice"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version and exit."),
-) -> None:
-    pass
+click.version_option(package_name="whosevoice", message="%(version)s")(app)
+for module in (recognition, diarization, calls, archive, serving, measuring, rules):
+    app.commands |= module.app.commands
+app.add_command(gallery.app)
 
 
 def main() -> None:
@@ -51,11 +38,22 @@ def main() -> None:
     log = logging.getLogger("whosevoice")
     log.setLevel(logging.INFO)
     log.addHandler(NoticeHandler())
+    if (status := _run()) == _INTERRUPTED:
+        gc.collect()  # unfinished outputs remove their drafts
+        os._exit(status)  # or Python would wait until every thread has finished its file
+    sys.exit(status)
+
+
+def _run() -> int:
+    """No failure gives 1, which means "another voice"."""
     try:
-        app(prog_name="whosevoice")
+        return app.main(prog_name="whosevoice", standalone_mode=False) or 0
+    except click.Abort:
+        return _INTERRUPTED
+    except click.ClickException as error:
+        error.show()
     except Error as error:
         complain(error)
-        sys.exit(2)
-    except Exception:  # a fault of ours must not exit with 1, which means "another voice"
+    except Exception:
         sys.excepthook(*sys.exc_info())
-        sys.exit(2)
+    return 2

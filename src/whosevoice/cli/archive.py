@@ -1,11 +1,10 @@
 """Archives: `index`, `search` and `unindex`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Argument, BadParameter, Option
+import click
 
 import whosevoice
 from whosevoice.cli import options, wording
@@ -13,63 +12,41 @@ from whosevoice.cli.output import present, progress_bar
 
 if TYPE_CHECKING:
     from whosevoice import Failure, Hit
-    from whosevoice.api.inputs import PickOptions
 
-app = typer.Typer()
+app = options.Group()
 
-_Archive = Annotated[str, Option("--archive", metavar="PATH", help="The archive: one file, which `index` makes.")]
-_System = Annotated[
-    str | None,
-    Option("--system", metavar="NAME", help="Default: $WHOSEVOICE_SYSTEM, or the archive's own, or campplus."),
-]
+_archive = click.option("--archive", required=True, metavar="PATH", help="The archive: one file, which `index` makes.")
+_system = options.a_system(help="Default: $WHOSEVOICE_SYSTEM, or the archive's own, or campplus.")
 
 
 @app.command()
-def index(
-    files: options.Files,
-    archive: _Archive,
-    system: _System = None,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    payload_types: options.PayloadTypes = None,
-    cluster: options.Cluster = None,
-    resume: options.UnusedResume = None,
-    gallery: options.UnusedGallery = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    jobs: options.Jobs = None,
-) -> None:
+@options.files
+@_archive
+@_system
+@options.picking_a_source
+@options.cluster
+@click.option("--resume", hidden=True, expose_value=False)
+@options.hardware
+def index(as_json: bool, **given: Any) -> None:
     """Add recordings to an archive for `search`. Run it again to resume, or to take in what has changed."""
-    pick = options.pick(channel, ssrc, span, payload_types)
     with progress_bar() as progress:
-        results = whosevoice.index_each(
-            files, archive, system=system, jobs=jobs, cluster=cluster, progress=progress, **pick
-        )
-        present(results, as_json, wording.indexed)
+        present(whosevoice.index_each(progress=progress, **given), as_json, wording.indexed)
 
 
 @app.command()
+@options.a_file("file")
+@_archive
+@options.count("--top", "List the N likeliest talkers. Default: 20, and every other match.")
+@_system
+@options.false_accept
 @options.picking
-def search(
-    pick: "PickOptions",
-    file: options.File,
-    archive: _Archive,
-    top: Annotated[
-        int | None, Option(min=1, metavar="N", help="List the N likeliest talkers. Default: 20, and every other match.")
-    ] = None,
-    system: _System = None,
-    false_accept: options.FalseAccept = options.FALSE_ACCEPT,
-    gallery: options.UnusedGallery = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@options.device
+def search(as_json: bool, **given: Any) -> None:
     """Rank the recordings and times in an archive at which a file's voice talks."""
 
     def lines() -> Iterator["Hit | str | Failure"]:
         try:
-            hits = whosevoice.search(file, archive, system=system, top=top, false_accept=false_accept, **pick)
+            hits = whosevoice.search(**given)
         except whosevoice.FileError as error:
             yield whosevoice.Failure(error.file, error.cause)
             return
@@ -80,17 +57,12 @@ def search(
 
 
 @app.command()
-def unindex(
-    archive: _Archive,
-    files: Annotated[list[str] | None, Argument(metavar="FILE...", help="Indexed files, or their folders.")] = None,
-    missing: Annotated[bool, Option("--missing", help="Drop only the files that no longer exist.")] = False,
-    gallery: options.UnusedGallery = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@click.argument("files", nargs=-1, metavar="[FILE]...", help="Indexed files, or their folders.")
+@_archive
+@options.flag("--missing", "Drop only the files that no longer exist.")
+def unindex(files: Sequence[str], archive: str, missing: bool, as_json: bool) -> None:
     """Erase files and their voices from an archive. The recordings are not touched."""
     if not (files or missing):
-        raise BadParameter("give at least one FILE, or --missing")
-    dropped = whosevoice.unindex(*files or (), archive=archive, missing=missing)
+        raise click.UsageError("give at least one FILE, or --missing")
+    dropped = whosevoice.unindex(*files, archive=archive, missing=missing)
     present([{"file": path} for path in dropped], as_json, "Dropped {file}".format_map)

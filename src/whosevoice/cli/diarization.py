@@ -1,10 +1,9 @@
 """Who spoke when: `diarize`, and how `evaluate` shows its errors."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Option
+import click
 
 import whosevoice
 from whosevoice.cli import options
@@ -14,61 +13,40 @@ from whosevoice.cli.wording import clock
 if TYPE_CHECKING:
     from whosevoice import Diarization, Failure, Participant, Turn, TurnEvaluation
 
-app = typer.Typer()
+app = options.Group()
 
 
 @app.command()
-def diarize(
-    files: options.Files,
-    speakers: Annotated[
-        int | None, Option(metavar="N", help="How many people talk. Default: neural counts; pitch assumes two.")
-    ] = None,
-    method: Annotated[str, Option(metavar="neural|pitch", help="pitch needs no speaker model.")] = "neural",
-    rttm: Annotated[str | None, Option(metavar="FOLDER", help="Write STEM.rttm here.")] = None,
-    extract: Annotated[
-        str | None, Option(metavar="FOLDER", help="Write each talker's clean speech here, as STEM/LABEL.wav.")
-    ] = None,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FOLDER", help="Write the turns here in each format.")
-    ] = None,
-    formats: Annotated[
-        list[str] | None,
-        Option("--format", metavar="NAME", help="Only these: rttm, json, csv, textgrid, elan, audacity, timeline."),
-    ] = None,
-    no_names: Annotated[bool, Option("--no-names", help="Do not name talkers from the gallery.")] = False,
-    gallery: options.GalleryPath = None,
-    system: options.System = None,
-    false_accept: options.FalseAccept = options.FALSE_ACCEPT,
-    channel: options.Channel = None,
-    ssrc: options.Ssrc = None,
-    span: options.Span = None,
-    payload_types: options.PayloadTypes = None,
-    resume: options.Resume = None,
-    cluster: options.Cluster = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    jobs: options.Jobs = None,
-) -> None:
+@options.files
+@click.option(
+    "--speakers", type=int, metavar="N", help="How many people talk. Default: neural counts; pitch assumes two."
+)
+@click.option(
+    "--method", default="neural", show_default=True, metavar="neural|pitch", help="pitch needs no speaker model."
+)
+@click.option("--rttm", metavar="FOLDER", help="Write STEM.rttm here.")
+@click.option("--extract", metavar="FOLDER", help="Write each talker's clean speech here, as STEM/LABEL.wav.")
+@options.output("FOLDER", "Write the turns here in each format.", required=False)
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="NAME",
+    help="Only these: rttm, json, csv, textgrid, elan, audacity, timeline.",
+)
+@options.flag("--no-names", "Do not name talkers from the gallery.")
+@options.gallery
+@options.system
+@options.false_accept
+@options.picking_a_source
+@options.resume
+@options.cluster
+@options.hardware
+def diarize(formats: Sequence[str], no_names: bool, as_json: bool, **given: Any) -> None:
     """Find who spoke when, and name those who are in the gallery."""
+    names = [name.strip() for text in formats for name in text.split(",")]
     with progress_bar() as progress:
-        results = whosevoice.diarize_each(
-            files,
-            speakers=speakers,
-            method=method,  # type: ignore[arg-type]
-            gallery=gallery,
-            system=system,
-            name_talkers=not no_names,
-            false_accept=false_accept,
-            rttm=rttm,
-            extract=extract,
-            output=output,
-            formats=[name.strip() for given in formats or () for name in given.split(",")],
-            resume=resume,
-            cluster=cluster,
-            jobs=jobs,
-            progress=progress,
-            **options.pick(channel, ssrc, span, payload_types),
-        )
+        results = whosevoice.diarize_each(formats=names, name_talkers=not no_names, progress=progress, **given)
         present(_lines(results, as_json), as_json, str)
 
 

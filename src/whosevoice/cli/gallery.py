@@ -1,26 +1,19 @@
 """`gallery list`, `rename`, `remove`, `export` and `import`."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
-from typer import Argument
+import click
 
 import whosevoice
 from whosevoice.cli import options
 from whosevoice.cli.output import harmless, present_table, say, write_json
 
-app = typer.Typer(help="List, rename, remove, export or import enrolled people.", no_args_is_help=True)
-
-_SomeNames = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Default: everyone.")]
+app = options.Group("gallery", help="List, rename, remove, export or import enrolled people.")
 
 
 @app.command("list")
-def list_speakers(
-    gallery: options.GalleryPath = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@options.gallery
+def list_speakers(gallery: str | None, as_json: bool) -> None:
     """Show who is enrolled."""
     with whosevoice.Gallery(gallery) as people:
         speakers, tied_to = people.speakers(), people.tied_to
@@ -31,20 +24,16 @@ def list_speakers(
         lambda each: (each.speaker, each.recordings, f"{each.speech_seconds:.0f} s"),
     )
     if not speakers:
-        typer.echo(harmless(f"Nobody is enrolled in {people.path}."), err=True)
+        click.echo(harmless(f"Nobody is enrolled in {people.path}."), err=True)
     if tied_to:
-        typer.echo(harmless(f"This gallery is voiceprint-only: it keeps no audio, and is tied to {tied_to}."), err=True)
+        click.echo(harmless(f"This gallery is voiceprint-only: it keeps no audio, and is tied to {tied_to}."), err=True)
 
 
 @app.command()
-def rename(
-    name: str,
-    new_name: str,
-    gallery: options.GalleryPath = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@click.argument("name")
+@click.argument("new_name")
+@options.gallery
+def rename(name: str, new_name: str, gallery: str | None, as_json: bool) -> None:
     """Change a person's name."""
     with whosevoice.Gallery(gallery) as people:
         people.rename(name, new_name)
@@ -52,13 +41,9 @@ def rename(
 
 
 @app.command()
-def remove(
-    names: Annotated[list[str], Argument(metavar="NAME...")],
-    gallery: options.GalleryPath = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@options.gallery
+def remove(names: Sequence[str], gallery: str | None, as_json: bool) -> None:
     """Erase people's names, sound and voiceprints."""
     with whosevoice.Gallery(gallery) as people:
         people.remove(*names)
@@ -67,32 +52,24 @@ def remove(
 
 
 @app.command()
-def export(
-    file: Annotated[str, Argument(metavar="FILE", help="The new gallery file to write.")],
-    names: _SomeNames = None,
-    gallery: options.GalleryPath = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@click.argument("file", help="The new gallery file to write.")
+@options.some_names
+@options.gallery
+def export(file: str, names: Sequence[str], gallery: str | None, as_json: bool) -> None:
     """Copy people to a new gallery file."""
     with whosevoice.Gallery(gallery) as people:
-        n_copied = people.export(file, *names or ())
+        n_copied = people.export(file, *names)
     _report(as_json, f"Exported {n_copied} recordings to {file}", file=file, recordings=n_copied)
 
 
 @app.command("import")
-def import_from(
-    file: Annotated[str, Argument(metavar="FILE", help="An export, or any other gallery file.")],
-    names: _SomeNames = None,
-    gallery: options.GalleryPath = None,
-    system: options.UnusedSystem = None,
-    as_json: options.Json = False,
-    jobs: options.UnusedJobs = None,
-) -> None:
+@click.argument("file", help="An export, or any other gallery file.")
+@options.some_names
+@options.gallery
+def import_from(file: str, names: Sequence[str], gallery: str | None, as_json: bool) -> None:
     """Add people from another gallery file."""
     with whosevoice.Gallery(gallery) as people:
-        n_copied = people.import_from(file, *names or ())
+        n_copied = people.import_from(file, *names)
     _report(as_json, f"Imported {n_copied} new recordings from {file}", file=file, recordings=n_copied)
 
 

@@ -1,32 +1,29 @@
 """`rules`."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Argument, Option
+import click
 
+import whosevoice
 from whosevoice.cli import options
 from whosevoice.cli.output import say, write_json
 
 if TYPE_CHECKING:
-    from whosevoice.api.rules import Rule
+    from whosevoice import Rule
 
-app = typer.Typer()
+app = options.Group()
 
 
 @app.command()
-def rules(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Default: everyone.")] = None,
-    plot: Annotated[str | None, Option("--plot", metavar="FILE", help="Draw them too: .svg, .png or .pdf.")] = None,
-    gallery: options.GalleryPath = None,
-    system: Annotated[str | None, Option("--system", metavar="NAME", help="anfis, or a folder made from it.")] = None,
-    as_json: options.Json = False,
-    jobs: options.Jobs = None,
-) -> None:
+@options.some_names
+@click.option("--plot", metavar="FILE", help="Draw them too: .svg, .png or .pdf.")
+@options.gallery
+@options.a_system(help="anfis, or a folder made from it.")
+@options.jobs
+def rules(names: Sequence[str], as_json: bool, **given: Any) -> None:
     """Print and plot the fuzzy rules that anfis learns for enrolled people."""
-    from whosevoice.api.rules import fuzzy_rules
-
-    found = fuzzy_rules(*names or (), gallery=gallery, system=system, plot=plot, jobs=jobs)
+    found = whosevoice.fuzzy_rules(*names, **given)
     if as_json:
         for rule in found:
             write_json(rule)

@@ -3,35 +3,36 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
 import whosevoice
 from whosevoice.cli import options
 from whosevoice.cli.output import say, write_json
 from whosevoice.server.limits import Limits
 
-app = typer.Typer()
+app = options.Group()
 
 
-@app.command()
+@app.command(context_settings={"show_default": True})
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8765, metavar="N", help="The TCP port; 0 takes a free one."
+)
+@click.option("--host", default="127.0.0.1", metavar="H", help="The address to serve on.")
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A host name by which clients or a proxy reach the server."
+)
+@options.flag("--no-open", "Do not open the page in a browser.")
+@options.count("--max-upload", "The largest request.", metavar="MB", default=Limits.upload_bytes // 10**6)
+@options.count("--max-minutes", "The longest recording.", default=int(Limits.seconds // 60))
+@options.gallery
+@options.system
+@options.hardware
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The TCP port; 0 takes a free one.")] = 8765,
-    host: Annotated[str, Option(metavar="H", help="The address to serve on.")] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A host name by which clients or a proxy reach the server.")
-    ] = None,
-    no_open: Annotated[bool, Option("--no-open", help="Do not open the page in a browser.")] = False,
-    max_upload: Annotated[int, Option(min=1, metavar="MB", help="The largest request.")] = Limits.upload_bytes // 10**6,
-    max_minutes: Annotated[int, Option(min=1, metavar="N", help="The longest recording.")] = int(Limits.seconds // 60),
-    gallery: options.GalleryPath = None,
-    system: options.System = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    jobs: options.Jobs = None,
+    allow_host: Sequence[str], no_open: bool, max_upload: int, max_minutes: int, as_json: bool, **given: Any
 ) -> None:
     """Open the web page, and serve the HTTP API. The token is random unless WHOSEVOICE_TOKEN sets it."""
 
@@ -46,15 +47,11 @@ def serve(
     _stop_cleanly_on_signals()
     with suppress(KeyboardInterrupt):
         whosevoice.serve(
-            port,
-            host,
-            gallery=gallery,
-            system=system,
-            allowed_hosts=allow_host or (),
+            allowed_hosts=allow_host,
             limits=Limits(upload_bytes=max_upload * 10**6, seconds=60 * max_minutes),
-            jobs=jobs,
             open_browser=not (no_open or as_json) and sys.stdout.isatty() and _has_screen(),
             ready=announce,
+            **given,
         )
     # Python would wait for the thread of any long job, whose upload and client are gone.
     os._exit(0)
