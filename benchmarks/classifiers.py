@@ -28,13 +28,13 @@ from whosevoice.learning.classifiers.codebooks import FuzzyCMeans, VectorQuantis
 from whosevoice.learning.classifiers.lvq import LearningVectorQuantiser
 from whosevoice.learning.classifiers.mahalanobis import MahalanobisClassifier
 from whosevoice.learning.classifiers.radial import RadialBasisNetwork
+from whosevoice.learning.sampling import thin
 from whosevoice.media.sources import load
 from whosevoice.parallel import one_thread_each, ordered_map
 from whosevoice.scoring.measures import measure
 from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSIFIERS
 from whosevoice.systems.classifiers.chain import parse
-from whosevoice.systems.classifiers.detection import thin
 
 PARTS = ("systems", "report", "inputs", "reduction", "training", "svm_gmm")
 N_TRAINING_FRAMES = 1063

@@ -15,10 +15,10 @@ from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.features.real_cepstrum import in_band
+from whosevoice.learning.sampling import thin
 from whosevoice.media.recording import from_samples
 from whosevoice.systems import registry
 from whosevoice.systems.classifiers import ClassifierSystem, cohort
-from whosevoice.systems.classifiers.detection import thin
 from whosevoice.systems.classifiers.settings import Settings
 from whosevoice.systems.classifiers.system import COHORT_FILE
 from whosevoice.systems.recogniser import Recogniser

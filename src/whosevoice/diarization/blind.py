@@ -10,9 +10,10 @@ from itertools import islice
 
 import numpy as np
 
-from whosevoice.diarization.smoothing import EM_ITERATIONS, VARIANCE_FLOOR, speaker_models, spread_out
+from whosevoice.diarization.smoothing import EM_ITERATIONS, VARIANCE_FLOOR, speaker_models
 from whosevoice.learning import mixture
 from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.sampling import thin
 from whosevoice.learning.viterbi import best_path
 from whosevoice.types import Floats, Integers, Mask
 
@@ -64,7 +65,7 @@ def cluster(cepstra: Floats, bounds: Integers, n_speakers: int) -> Clustering | 
 
 def divergent_zones(zones: Sequence[Floats], n_speakers: int) -> Iterator[tuple[list[int], Floats]]:
     """The most divergent zones, then the best of those left, and so on, with all zones' scores under their models."""
-    long = spread_out(np.flatnonzero([len(zone) >= _MODEL_FRAMES for zone in zones]), _MAX_SEED_ZONES)
+    long = thin(np.flatnonzero([len(zone) >= _MODEL_FRAMES for zone in zones]), _MAX_SEED_ZONES)
     if len(long) < n_speakers:
         return
     scores = _mean_scores(zones, [mixture.fit(zones[index], 2, EM_ITERATIONS, VARIANCE_FLOOR) for index in long])

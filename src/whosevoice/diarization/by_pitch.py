@@ -11,6 +11,7 @@ from whosevoice.diarization.tracks import Findings, join_pauses, make_tracks
 from whosevoice.features.front_ends import Filterbank
 from whosevoice.features.pitch import track_pitch
 from whosevoice.features.speech import find_speech
+from whosevoice.learning.sampling import thin
 from whosevoice.media.recording import Recording
 from whosevoice.types import Band, Floats, Integers, Mask
 
@@ -64,4 +65,4 @@ def diarize_by_pitch(recording: Recording, n_speakers: int = 2) -> Findings:
 def _sample(zones: Integers) -> Integers:
     """Whole sections from all over a long recording, so that zones keep their neighbours."""
     sections = np.arange(len(zones)) // _SECTION_ZONES
-    return zones[np.isin(sections, smoothing.spread_out(np.unique(sections), _MAX_ZONES // _SECTION_ZONES))]
+    return zones[np.isin(sections, thin(np.unique(sections), _MAX_ZONES // _SECTION_ZONES))]

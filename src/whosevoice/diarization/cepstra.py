@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from whosevoice.diarization.runs import fitted
-from whosevoice.diarization.smoothing import spread_out
 from whosevoice.features import mfcc
+from whosevoice.learning.sampling import thin
 from whosevoice.media.recording import Recording
 from whosevoice.types import Band, Floats, Mask
 
@@ -31,7 +31,7 @@ def speaker_cepstra(recording: Recording, band: Band, speech: Mask, dtype: DType
         smooth = np.apply_along_axis(np.convolve, 0, powers, np.ones(_BALANCE_FRAMES, np.float32), "same")
         levels = np.log(fitted(smooth, len(frames)) + 1e-20)
         frames[:, mfcc.N_CEPSTRA :] = levels[:, 1:] - levels[:, :1]
-    sample = frames[spread_out(np.flatnonzero(speech), _SAMPLE_FRAMES)].astype(np.float32)
+    sample = frames[thin(np.flatnonzero(speech), _SAMPLE_FRAMES)].astype(np.float32)
     frames -= sample.mean(axis=0)
     frames /= sample.std(axis=0) + 1e-6
     return frames

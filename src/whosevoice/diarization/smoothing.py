@@ -4,6 +4,7 @@ import numpy as np
 
 from whosevoice.learning import mixture
 from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.sampling import thin
 from whosevoice.learning.viterbi import best_path
 from whosevoice.types import Floats, Integers, Mask
 
@@ -21,13 +22,9 @@ _MAX_LOG_RATIO = 4
 _PRICE_AT_A_PAUSE = 10.0
 
 
-def spread_out(indices: Integers, at_most: int) -> Integers:
-    return indices[np.linspace(0, len(indices) - 1, min(len(indices), at_most)).round().astype(int)]
-
-
 def speaker_models(frames: Floats, labels: Integers, n_speakers: int, size: int = _N_COMPONENTS) -> list[Mixture]:
     """Empty if someone has no frames. All get one size, or the larger would win."""
-    rows = [spread_out(np.flatnonzero(labels == each), _MAX_TRAINING_FRAMES) for each in range(n_speakers)]
+    rows = [thin(np.flatnonzero(labels == each), _MAX_TRAINING_FRAMES) for each in range(n_speakers)]
     if not (fewest := min(map(len, rows))):
         return []
     size = int(np.clip(fewest // _FRAMES_FOR_A_COMPONENT, 1, size))

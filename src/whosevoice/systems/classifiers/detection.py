@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from whosevoice.features.real_cepstrum import in_band
+from whosevoice.learning.sampling import thin
 from whosevoice.scoring.memo import Memo
 from whosevoice.systems.classifiers.cohort import Cohort
 from whosevoice.systems.classifiers.settings import Settings
@@ -24,11 +25,6 @@ _BOUNDS_IN_DEVIATIONS = (-1, 3)
 _LEAST_SPREAD = 0.18
 _MIN_FRAMES_OF_A_CLASS = 16
 _FRAMES_AT_ONCE = 4096
-
-
-def thin(rows: Floats, limit: int) -> Floats:
-    """At most `limit` rows, evenly spaced."""
-    return rows if len(rows) <= limit else rows[np.arange(limit) * len(rows) // limit]
 
 
 def usable(recordings: Sequence[Evidence], band: Band) -> list[Evidence]:

@@ -15,11 +15,12 @@ import numpy as np
 from whosevoice.errors import ModelError
 from whosevoice.features import real_cepstrum
 from whosevoice.features.inference import WEIGHTS
+from whosevoice.learning.sampling import thin
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.doubt import Doubt
 from whosevoice.systems.bands import ByBand, common_band
 from whosevoice.systems.classifiers import cohort
-from whosevoice.systems.classifiers.detection import MAX_FRAMES, Detector, Panel, Voice, thin, usable
+from whosevoice.systems.classifiers.detection import MAX_FRAMES, Detector, Panel, Voice, usable
 from whosevoice.systems.classifiers.settings import LEARNERS, Settings
 from whosevoice.systems.protocol import Files
 from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
