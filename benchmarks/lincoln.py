@@ -22,6 +22,7 @@ from whosevoice.scoring.measures import distributions, measure
 from whosevoice.scoring.report import plot_det
 from whosevoice.systems import registry
 from whosevoice.systems.classical.system import Classical
+from whosevoice.systems.recogniser import quality_of
 from whosevoice.training.classical.trainer import MITLL_PARTS, PRESETS, Trainer
 
 SUCCESSORS = ("supervector-svm", "jfa", "ivector")
@@ -57,7 +58,9 @@ def report_fusions(trials, fusion):
         enrolled, probes = trials.sides(fusion, channel)
         llrs = trials.in_order(fusion.part_llrs(fusion.voiceprints(enrolled), probes))
         kept = (np.where(np.isin(MITLL_PARTS, names), llrs, np.nan) for names in SUBSETS.values())
-        columns.append([trials.eer(fusion.perceptron.shares(each).sum(axis=1)) for each in kept])
+        sides = quality_of([[each] for each in probes]).narrow, quality_of(enrolled).narrow
+        is_narrow = trials.in_order(np.logical_or.outer(*sides))
+        columns.append([trials.eer(fusion.perceptron.shares(each, is_narrow).sum(axis=1)) for each in kept])
     print_table(("Fusion", *CHANNELS), zip(SUBSETS, *columns, strict=True))
 
 

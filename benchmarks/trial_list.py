@@ -10,6 +10,7 @@ from whosevoice.media.recording import Line
 from whosevoice.media.sources import load
 from whosevoice.parallel import ordered_map
 from whosevoice.scoring.measures import measure
+from whosevoice.systems.fusion import Fusion
 from whosevoice.training import fusing
 from whosevoice.training.augment import RATE
 from whosevoice.training.corpus import over_telephone
@@ -55,7 +56,7 @@ class EnrolledTrials:
         """What this system makes of the enrolled speakers and of the probes."""
 
         def own(pieces):
-            return system.join(pieces) if hasattr(system, "join") else pieces[system.fingerprint]
+            return system.join(pieces) if isinstance(system, Fusion) else pieces[system.fingerprint]
 
         first, second = map(self.heard, CHANNELS[channel])
         enrolled = [[own(first[path]) for path in side] for side in self.models.values()]

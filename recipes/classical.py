@@ -1,11 +1,13 @@
 """Rebuilds the shipped weights of the Lincoln Laboratory systems, their successors and `svm-gmm`, in place.
 
-    python -m recipes.classical DATA
+    python -m recipes.classical DATA [PART ...]
 
-DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. It needs the extra `phones`, and takes
-about half an hour of one core.
+DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. The PART `models` trains every system,
+which must then be calibrated. A system's name calibrates it. With no PART, all is rebuilt, which takes about half an
+hour of one core. It needs the extra `phones`.
 """
 
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS, SYSTEMS
 from whosevoice.systems.classical import storage
 from whosevoice.systems.classical.front import PAPER_MAP_FILE
+from whosevoice.systems.packing import to_npz
 from whosevoice.training import fusing
 from whosevoice.training.augment import RATE
 from whosevoice.training.classical import spectral
@@ -60,33 +63,46 @@ def ship_feature_map(speech):
         return cepstral.cepstral_rows(passage, cepstral.PAPER)[passage.speech]
 
     mapping = spectral.fit_feature_map(speech.hear(summarise, ["narrowband"], only_strangers=True)["narrowband"])
-    PAPER_MAP_FILE.write_bytes(storage.to_bytes(dict(storage.flatten(mapping, "map"))))
+    PAPER_MAP_FILE.write_bytes(to_npz(dict(storage.flatten(mapping, "map"))))
 
 
-def calibrate_and_ship(everything, heard):
-    calibrated = {}
+def train(speech):
+    ship_feature_map(speech)
+    trainer = Trainer(speech, PRESETS["best"])
+    for name in CLASSICAL_SYSTEMS:
+        ship(trainer.train(name))
+
+
+def calibrate(names, hear):
+    """`hear` gives a recogniser's examples. It is called once, for all these systems together."""
+    needed = [name for name in CLASSICAL_SYSTEMS if name in names or ("mitll" in names and name in MITLL_PARTS)]
+    parts = [replace(each, calibration=None) if each.name in names else each for each in map(registry.load, needed)]
+    everything = fusing.unfitted(parts, "all", registry.FUSION)
+    heard, calibrated = hear(everything), {}
     for part, measures in fusing.calibrate_parts(everything.system, heard):
-        print(part.name, measures, flush=True)
-        ship(calibrated.setdefault(part.name, part))
-    mitll = fusing.unfitted([calibrated[name] for name in MITLL_PARTS], "mitll", "mitll")
-    mitll, measures = fusing.calibrate(
-        mitll, [fusing.narrowed(each, everything.system, mitll.system) for each in heard]
-    )
-    print("mitll", measures)
-    ship(mitll)
+        calibrated[part.name] = part
+        if measures:
+            print(part.name, measures, flush=True)
+            ship(part)
+    if "mitll" in names:
+        mitll = fusing.unfitted([calibrated[name] for name in MITLL_PARTS], "mitll", "mitll")
+        mitll, measures = fusing.calibrate(
+            mitll, [fusing.narrowed(each, everything.system, mitll.system) for each in heard]
+        )
+        print("mitll", measures)
+        ship(mitll)
 
 
 def main():
-    data, _, jobs = command.parse(__doc__)
+    data, parts, jobs = command.parse(__doc__, ["models", *CLASSICAL_SYSTEMS, "mitll"])
     if not sphinx.is_installed():
         raise SystemExit(f"This needs pocketsphinx; {sphinx.INSTALL}")
     with progress_bar() as progress:
-        speech = background(data, jobs, progress)
-        ship_feature_map(speech)
-        trainer = Trainer(speech, PRESETS["best"])
-        everything = fusing.unfitted([trainer.train(name) for name in CLASSICAL_SYSTEMS], "all", registry.FUSION)
-        rows = lists.read_speakers(data / "calibration" / "recordings.csv")
-        calibrate_and_ship(everything, examples.hear_examples(everything, rows, jobs, progress))
+        if "models" in parts:
+            train(background(data, jobs, progress))
+        if names := set(parts) - {"models"}:
+            rows = lists.read_speakers(data / "calibration" / "recordings.csv")
+            calibrate(names, lambda recogniser: examples.hear_examples(recogniser, rows, jobs, progress))
 
 
 if __name__ == "__main__":

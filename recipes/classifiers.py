@@ -5,6 +5,7 @@
 A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about six minutes of one core.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,8 +39,9 @@ SETTINGS = [
 ]
 
 # Voices, and frames of each.
-ROLES = {"rivals": (24, 800), "impostors": (80, 128), "others": (120, 64)}
+ROLES = {"rivals": (64, 600), "impostors": (200, 64), "others": (100, 64)}
 NOISY_EVERY = 4
+RIVAL_RIDGE = 0.5
 
 
 class Builder:
@@ -71,6 +73,7 @@ class Builder:
         return hear_examples(Recogniser("", "", self.listener, None), self.rows[::2], self.jobs)
 
     def system(self, settings):
+        settings = replace(settings, rival_ridge=RIVAL_RIDGE)
         name, packed_cohort = settings.learner, (WEIGHTS / COHORT_FILE).read_bytes()
         recogniser = Recogniser(name, name, ClassifierSystem(settings, packed_cohort), None)
         recogniser, measures = classifiers.calibrate(recogniser, self.examples)

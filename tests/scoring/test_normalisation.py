@@ -53,12 +53,21 @@ def test_the_perceptron_is_logistic_regression_refitted_for_what_is_there():
     is_target = rng.random(20_000) < 0.2
     common = 2.0 * is_target + rng.normal(size=len(is_target))
     scores = np.column_stack([common + rng.normal(size=len(common)), common + rng.normal(size=len(common)), -common])
-    perceptron, prior = fit_perceptron(scores, is_target), 0.0917
+    perceptron, prior = fit_perceptron(scores, is_target, np.zeros_like(is_target)), 0.0917
     weights = np.where(is_target, prior / is_target.mean(), (1 - prior) / (~is_target).mean())
     for parts in ([0, 1], [1]):
         oracle = LogisticRegression(C=1e6).fit(scores[:, parts], is_target, sample_weight=weights)
         expected = oracle.decision_function(scores[:50, parts]) - np.log(prior / (1 - prior))
         heard = np.where(np.isin(range(3), [*parts, 2]), scores[:50], np.nan)
-        assert perceptron.shares(heard).sum(axis=1) == pytest.approx(expected, abs=0.05)
-        assert not perceptron.shares(heard)[:, 2].any()  # a part that points the wrong way is left out
-    assert not perceptron.shares(np.full((1, 3), np.nan)).any()
+        shares = perceptron.shares(heard, np.arange(50) % 2 == 0)  # the band with no trials has the other's weights
+        assert shares.sum(axis=1) == pytest.approx(expected, abs=0.05)
+        assert not shares[:, 2].any()  # a part that points the wrong way is left out
+    assert not perceptron.shares(np.full((1, 3), np.nan), np.array([False])).any()
+
+
+def test_the_perceptron_trusts_each_part_in_the_band_where_it_is_good():
+    rng = np.random.default_rng(0)
+    is_target, is_narrow = rng.random((2, 4000)) < 0.5
+    scores = 2.0 * is_target[:, None] * np.column_stack([~is_narrow, is_narrow]) + rng.normal(size=(4000, 2))
+    shares = fit_perceptron(scores, is_target, is_narrow).shares(np.ones((2, 2)), np.array([False, True]))
+    assert shares[:, :2] == pytest.approx(2 * np.eye(2), abs=0.3)

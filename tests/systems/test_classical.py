@@ -2,7 +2,9 @@
 
 import logging
 import shutil
+from dataclasses import replace
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,13 +13,17 @@ import whosevoice
 from tests.sounds import CALL_B, MESSAGE_A, MESSAGE_B, STRANGER, VOICE_A, VOICE_B, json_lines, run, samples_of
 from whosevoice.api import lists
 from whosevoice.features import cepstral, sphinx
+from whosevoice.features.g729 import Encoder
 from whosevoice.features.inference import WEIGHTS
-from whosevoice.media.recording import from_samples
+from whosevoice.features.passages import Passage
+from whosevoice.media import g729
+from whosevoice.media.recording import Line, from_samples
 from whosevoice.media.sources import load
 from whosevoice.scoring.measures import measure
 from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS
 from whosevoice.systems.classical import ears, token_ears
+from whosevoice.systems.classical.system import Classical
 from whosevoice.systems.packing import pack, unpack
 from whosevoice.training import augment
 from whosevoice.training.classical.trainer import MITLL_PARTS
@@ -82,6 +88,44 @@ def test_a_fusion_computes_each_feature_once_and_gives_its_parts_own_scores(monk
     llrs = fusion.part_llrs(fusion.voiceprints([[first]]), [hear(fusion, MESSAGE_B)])[0, 0]
     alone = [whosevoice.compare(MESSAGE_A, MESSAGE_B, system=name).llr for name in MITLL_PARTS[:4]]
     assert llrs[:4] == pytest.approx(alone, abs=0.01)
+
+
+def test_a_fusion_reads_a_transcript_once_and_scores_once_for_an_answer_and_its_shares(no_sphinx, monkeypatch):
+    recogniser, transcript = registry.load("mitll"), Mock(return_value=[Line("It was in the house.")])
+    heard = recogniser.extract(replace(load(MESSAGE_A)[0], transcript=transcript))
+    voiceprints = recogniser.voiceprints([[heard]])
+    llr = recogniser.llrs(voiceprints, [heard])[0, 0]
+    monkeypatch.delattr(Classical, "score")
+    assert recogniser.contributions(voiceprints, heard, 0, llr)["idiolect"] > 0
+    assert transcript.call_count == 1
+
+
+def test_noise_with_gaps_leaves_as_little_headroom_as_steady_noise():
+    speech = np.pad(samples_of(VOICE_A), 16000)
+    noise = np.random.default_rng(0).normal(size=len(speech))
+    gapped = noise * np.where(np.arange(len(noise)) % 8000 < 1600, 0.01, 1)
+    steady, broken = (Passage(augment.mix(speech, each, 10).astype(np.float32)).headroom for each in (noise, gapped))
+    assert broken == pytest.approx(steady, abs=4)
+    assert steady < Passage(speech).headroom - 10
+
+
+def test_a_shared_codec_lifts_strangers_less_once_channels_are_kept_out(readers):
+    system = registry.load("gmm-ubm").system
+    speech = [samples_of(each[0].path, 8000) for each in readers[:12]]
+    coded = [g729.from_bitstream(Encoder().encode(each), "call") for each in speech]
+    sides = [
+        [each["narrowband"].values for each in system.views(list(map(system.extract, recordings)))]
+        for recordings in ([from_samples(each, 8000) for each in speech], coded)
+    ]
+
+    def lift(model):
+        plain, coded = (
+            model.compare(model.enrol([[each] for each in side]), model.prepare(sides[1])) for side in sides
+        )
+        return (coded - plain)[~np.eye(len(speech), dtype=bool)].mean()
+
+    model = system.model("narrowband")
+    assert lift(model) < lift(replace(model, adaptation=replace(model.adaptation, channels=None))) / 2
 
 
 def test_without_pocketsphinx_phones_go_on_and_words_say_what_to_install(no_sphinx, caplog):

@@ -9,7 +9,7 @@ from whosevoice.features.filterbank import HOP, RATE, bins_between
 from whosevoice.features.front_ends import Filterbank
 from whosevoice.features.speech import find_speech
 from whosevoice.media.recording import Recording, from_samples, regroup
-from whosevoice.types import FRAMES_PER_SECOND, Band
+from whosevoice.types import FRAMES_PER_SECOND, Band, Floats, Mask
 
 T = TypeVar("T")
 
@@ -18,12 +18,13 @@ _DIGITAL_SILENCE_DECIBELS = 80
 _SECONDS = 30
 _LEAST_LAST_SECONDS = 10
 _LEAST_SPEECH_FRAMES = 20  # fewer cannot be normalised
+_LEAST_PAUSE_FRAMES = 10
 
 
 class Passage:
     """`samples` are at 16 kHz, and `speech` has a flag for every 10 ms of them.
 
-    `headroom` is how many decibels the loud speech stands above the quietest frames, in the telephone band.
+    `headroom` is how many decibels the loud speech stands above the pauses, in the telephone band.
     """
 
     def __init__(self, samples: np.ndarray) -> None:
@@ -38,9 +39,7 @@ class Passage:
             values, flags = map(np.concatenate, zip(*blocks, strict=True))
             self.speech[1 : len(flags) + 1] = flags  # those frames start at their 10 ms, and are 25 ms long
             self.band = front_end.band(values[flags])
-            levels = 10 * np.log10(np.exp(values[:, _TELEPHONE]).sum(axis=1))
-            floor = np.percentile(levels[levels > levels.max() - _DIGITAL_SILENCE_DECIBELS], 5)
-            self.headroom = float(np.percentile(levels[flags], 90) - floor)
+            self.headroom = _headroom(values, flags)
 
     @property
     def speech_seconds(self) -> float:
@@ -51,6 +50,16 @@ class Passage:
         if (key := (function, *arguments)) not in self._known:
             self._known[key] = function(self, *arguments)
         return self._known[key]
+
+
+def _headroom(log_energies: Floats, is_speech: Mask) -> float:
+    """Over the usual pause, not the quietest frames, since music and babble have gaps of their own."""
+    levels = 10 * np.log10(np.exp(log_energies[:, _TELEPHONE]).sum(axis=1))
+    is_heard = levels > levels.max() - _DIGITAL_SILENCE_DECIBELS
+    pauses, (quietest, quiet) = levels[is_heard & ~is_speech], np.percentile(levels[is_heard], (5, 25))
+    # The pauses found may be soft speech, or only the rare gaps in a babble that passes for speech.
+    floor = np.clip(np.median(pauses), quietest, quiet) if len(pauses) > _LEAST_PAUSE_FRAMES else quietest
+    return float(np.percentile(levels[is_speech], 90) - floor)
 
 
 def passages(recording: Recording) -> Iterator[Passage]:

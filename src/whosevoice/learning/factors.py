@@ -29,6 +29,10 @@ class Subspace:
         """[n_recordings, n_components, n_dimensions]"""
         return np.tensordot(factors, self.loadings, 1)
 
+    def remove(self, statistics: Floats) -> Floats:
+        """The statistics without the part that this subspace explains."""
+        return without(statistics, self.offsets(self.factors(statistics)))
+
     def precisions(self, statistics: Floats) -> Floats:
         rank = len(self.loadings)
         return (statistics[..., 0] @ self._grams).reshape(-1, rank, rank) + np.eye(rank, dtype=np.float32)

@@ -10,32 +10,40 @@ MAX_PARTS = 8
 
 _TARGET_PRIOR = 0.0917  # that of NIST's costs
 _PENALTY = 1e-4
+_LEAST_TRIALS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Perceptron:
-    """`weights` is [2 ** n_parts, n_parts + 1], with the bias last.
+    """`weights` is [wideband or not, 2 ** n_parts, n_parts + 1], with the bias last.
 
-    Each subset of the parts has its own row, at the index whose bits say which parts are there, since the others
-    count for more when one is missing. A missing score is NaN.
+    Some parts suffer more than others over a telephone, so trials with a narrowband side have weights of their own.
+    So has each subset of the parts, at the index whose bits say which are there, since the others count for more
+    when one is missing. A missing score is NaN.
     """
 
     weights: Floats
 
-    def shares(self, scores: Floats) -> Floats:
-        """From [..., n_parts] to [..., n_parts + 1], whose sum is the fused score."""
-        rows = self.weights[~np.isnan(scores) @ (1 << np.arange(scores.shape[-1]))]
+    def shares(self, scores: Floats, is_narrow: Mask) -> Floats:
+        """From [..., n_parts] and [...] to [..., n_parts + 1], whose sum is the fused score."""
+        rows = self.weights[is_narrow.astype(int), ~np.isnan(scores) @ (1 << np.arange(scores.shape[-1]))]
         rows[..., :-1] *= np.nan_to_num(scores)
         return rows
 
 
-def fit_perceptron(scores: Floats, is_target: Mask) -> Perceptron:
-    """`scores` are [n_trials, n_parts] likelihood ratios, so 0 stands in for a missing one."""
+def fit_perceptron(scores: Floats, is_target: Mask, is_narrow: Mask) -> Perceptron:
+    """`scores` are [n_trials, n_parts] likelihood ratios, so 0 stands in for a missing one.
+
+    A band with too few trials of its own takes the fit to all of them.
+    """
     n_parts = scores.shape[1]
-    weights = np.zeros((1 << n_parts, n_parts + 1), np.float32)
-    for subset in range(1, len(weights)):
-        parts = np.flatnonzero(subset >> np.arange(n_parts) & 1)
-        weights[subset, [*parts, -1]] = fit_weights(np.nan_to_num(scores[:, parts]), is_target)
+    weights = np.zeros((2, 1 << n_parts, n_parts + 1), np.float32)
+    for band, is_own in enumerate((~is_narrow, is_narrow)):
+        chosen = is_own | (np.bincount(is_target[is_own], minlength=2).min() < _LEAST_TRIALS)
+        own, labels = np.nan_to_num(scores[chosen]), is_target[chosen]
+        for subset in range(1, 1 << n_parts):
+            parts = np.flatnonzero(subset >> np.arange(n_parts) & 1)
+            weights[band, subset, [*parts, -1]] = fit_weights(own[:, parts], labels)
     return Perceptron(weights)
 
 

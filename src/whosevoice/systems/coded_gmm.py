@@ -6,7 +6,6 @@ of their means' shifts, set against the scores of each one's nearest strangers.
 """
 
 import hashlib
-import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from whosevoice.features import codec_frames
 from whosevoice.learning.mixture import Mixture
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.backend import unit_length
+from whosevoice.systems.packing import from_npz, to_npz
 from whosevoice.systems.protocol import Files
 from whosevoice.types import NOTHING_HEARD, Evidence, Floats
 
@@ -101,10 +101,7 @@ class CodedGmm:
         )
 
     def files(self) -> dict[str, bytes]:
-        content = io.BytesIO()
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        np.savez(content, **arrays, **asdict(self.mixture))
-        return {BACKGROUND_FILE: content.getvalue()}
+        return {BACKGROUND_FILE: to_npz({name: getattr(self, name) for name in _ARRAYS} | asdict(self.mixture))}
 
     @cached_property
     def _cohort(self) -> Floats:
@@ -121,6 +118,6 @@ class CodedGmm:
 
 
 def load(files: Files, name: str) -> CodedGmm:
-    saved = np.load(io.BytesIO(files[BACKGROUND_FILE]))
+    saved = from_npz(files[BACKGROUND_FILE])
     mixture = Mixture(saved["weights"], saved["means"], saved["variances"])
     return CodedGmm(mixture, *(saved[name] for name in _ARRAYS))

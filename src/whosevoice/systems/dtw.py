@@ -6,9 +6,8 @@ one side played backwards, and each side's distance to strangers' frames.
 """
 
 import hashlib
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +16,7 @@ import numpy as np
 from whosevoice.features import codec_frames
 from whosevoice.learning import dtw
 from whosevoice.media.recording import Recording
+from whosevoice.systems.packing import from_npz, to_npz
 from whosevoice.systems.protocol import Files
 from whosevoice.types import FRAMES_PER_SECOND, NOTHING_HEARD, Evidence, Floats, Integers
 
@@ -92,9 +92,7 @@ class DtwSystem:
         return self
 
     def files(self) -> dict[str, bytes]:
-        content = io.BytesIO()
-        np.savez(content, feature_set=self.feature_set, projection=self.projection, strangers=self.strangers)
-        return {METRIC_FILE: content.getvalue()}
+        return {METRIC_FILE: to_npz(asdict(self))}
 
     def _hear(self, block: codec_frames.Block) -> Evidence:
         if not block.is_clear.any():
@@ -111,7 +109,7 @@ class DtwSystem:
 
 
 def load(files: Files, name: str) -> DtwSystem:
-    saved = np.load(io.BytesIO(files[METRIC_FILE]))
+    saved = from_npz(files[METRIC_FILE])
     if (feature_set := str(saved["feature_set"])) not in codec_frames.FEATURE_SETS:
         raise ValueError(f"unknown feature set {feature_set}")
     return DtwSystem(feature_set, saved["projection"], saved["strangers"])

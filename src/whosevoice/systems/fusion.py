@@ -1,7 +1,6 @@
 """`mitll`, and any other fusion: a perceptron on the likelihood ratios of calibrated systems."""
 
 import hashlib
-import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +14,21 @@ from whosevoice.scoring.memo import Memo
 from whosevoice.scoring.perceptron import Perceptron
 from whosevoice.systems import registry
 from whosevoice.systems.classical.system import Classical, extract_together
-from whosevoice.systems.packing import pack, unpack
+from whosevoice.systems.packing import from_npz, pack, to_npz, unpack
 from whosevoice.systems.protocol import Files, System
-from whosevoice.systems.recogniser import Recogniser, Voiceprints
-from whosevoice.types import NOTHING_HEARD, Evidence, Floats, Integers
+from whosevoice.systems.recogniser import Recogniser, Voiceprints, quality_of
+from whosevoice.types import NOTHING_HEARD, Evidence, Floats, Integers, Mask
 
 PARTS_FILE = "parts.json"
 WEIGHTS_FILE = "perceptron.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class _Speakers:
+    """`llrs` gives a probe's [n_speakers, n_parts], and keeps them, since an answer's shares need them again."""
+
+    narrow: Mask
+    llrs: Memo[Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,24 +73,23 @@ class Fusion:
         own = unpack(evidence.values) if len(evidence.values) else [NOTHING_HEARD] * len(self._listeners)
         return dict(zip(self._listeners, own, strict=True))
 
-    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Memo[Floats]:
-        """They give a probe's LLRs by each part, and keep them, since an answer's shares need them again."""
+    def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> _Speakers:
         speakers, parts = [self.by_part(each) for each in enrolled], []
         for index, part in enumerate(self.parts):
             sides = [[each[index] for each in speaker if each[index].is_enough] for speaker in speakers]
             heard = np.flatnonzero(list(map(len, sides)))
             parts.append((heard, part.voiceprints([sides[at] for at in heard]) if len(heard) else None))
-        return Memo(partial(self._assess, len(enrolled), parts))
+        return _Speakers(quality_of(enrolled).narrow, Memo(partial(self._assess, len(enrolled), parts)))
 
-    def part_llrs(self, voiceprints: Memo[Floats], probes: Sequence[Evidence]) -> Floats:
+    def part_llrs(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
         """[n_probes, n_speakers, n_parts], and NaN where a part has nothing to go by."""
-        return np.array(voiceprints(probes))
+        return np.array(voiceprints.llrs(probes))
 
-    def score(self, voiceprints: Memo[Floats], probes: Sequence[Evidence]) -> Floats:
-        return self.perceptron.shares(self.part_llrs(voiceprints, probes)).sum(axis=2)
+    def score(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+        return self._shares(voiceprints, probes).sum(axis=2)
 
-    def shares(self, voiceprints: Memo[Floats], probe: Evidence, index: int) -> dict[str, float]:
-        shares = self.perceptron.shares(self.part_llrs(voiceprints, [probe])[:, index])[0]
+    def shares(self, voiceprints: _Speakers, probe: Evidence, index: int) -> dict[str, float]:
+        shares = self._shares(voiceprints, [probe])[0, index]
         return {part.name: share for part, share in zip(self.parts, shares.tolist(), strict=False)}
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> Self:
@@ -94,15 +100,17 @@ class Fusion:
         """With copies of the parts, whose shipped weights may change."""
         copies = enumerate(map(registry.to_files, self.parts))
         files = {f"{index}.{name}": data for index, part in copies for name, data in part.items()}
-        content = io.BytesIO()
-        np.savez(content, weights=self.perceptron.weights)
         names = json.dumps([each.name for each in self.parts]).encode() + b"\n"
-        return files | {WEIGHTS_FILE: content.getvalue(), PARTS_FILE: names}
+        return files | {WEIGHTS_FILE: to_npz({"weights": self.perceptron.weights}), PARTS_FILE: names}
 
     @cached_property
     def by_part(self) -> Memo[list[Evidence]]:
         keys = [part.system.fingerprint for part in self.parts]
         return Memo(lambda batch: ([pieces[key] for key in keys] for pieces in map(self.pieces, batch)))
+
+    def _shares(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
+        is_narrow = np.logical_or.outer([each.band == "narrowband" for each in probes], voiceprints.narrow)
+        return self.perceptron.shares(self.part_llrs(voiceprints, probes), is_narrow)
 
     def _assess(
         self, n_speakers: int, known: Sequence[tuple[Integers, Voiceprints | None]], probes: Sequence[Evidence]
@@ -127,4 +135,5 @@ def load(files: Files, name: str) -> Fusion:
         own = {file.partition(".")[2]: data for file, data in files.items() if file.startswith(f"{index}.")}
         is_shipped = name == "mitll" and not own
         parts.append(registry.load(part) if is_shipped else replace(registry.from_files(own, name), name=part))
-    return Fusion(tuple(parts), Perceptron(np.load(io.BytesIO(files[WEIGHTS_FILE]))["weights"]))
+    weights = from_npz(files[WEIGHTS_FILE])["weights"]  # older folders have one set for both bands
+    return Fusion(tuple(parts), Perceptron(np.broadcast_to(weights, (2, 1 << len(parts), len(parts) + 1))))

@@ -1,6 +1,5 @@
 """Any system with its scores normalised by a cohort of the user's own speakers."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from whosevoice.media.recording import Recording
 from whosevoice.scoring.normalisation import Cohort, Normaliser
 from whosevoice.systems.bands import BANDS, ByBand
-from whosevoice.systems.packing import pack, unpack
+from whosevoice.systems.packing import from_npz, pack, to_npz, unpack
 from whosevoice.systems.protocol import Files, System
 from whosevoice.types import Band, Evidence, Floats, Integers
 
@@ -60,9 +59,8 @@ class Normalised:
         return replace(self, system=self.system.learn(evidence, speakers))
 
     def files(self) -> dict[str, bytes]:
-        content = io.BytesIO()
-        np.savez_compressed(content, method=self.method, cohort=pack(self.cohort), speakers=self.speakers)
-        return self.system.files() | {COHORT_FILE: content.getvalue()}
+        cohort = {"method": self.method, "cohort": pack(self.cohort), "speakers": self.speakers}
+        return self.system.files() | {COHORT_FILE: to_npz(cohort)}
 
     @cached_property
     def _normalisers(self) -> dict[tuple[Band, Band], Normaliser]:
@@ -86,5 +84,5 @@ def with_cohort(system: System, files: Files) -> System:
     """The system as it is, if its files hold no cohort."""
     if COHORT_FILE not in files:
         return system
-    saved = np.load(io.BytesIO(files[COHORT_FILE]))
+    saved = from_npz(files[COHORT_FILE])
     return Normalised(system, saved["method"].item(), unpack(saved["cohort"]), saved["speakers"])

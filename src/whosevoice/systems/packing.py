@@ -1,6 +1,8 @@
-"""Several pieces of evidence as one column of numbers, which is what a gallery or a file keeps."""
+"""What galleries and files keep: several pieces of evidence as one column of numbers, and named arrays as bytes."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,3 +28,14 @@ def unpack(values: Floats) -> list[Evidence]:
         parts.append(Evidence(shaped, round(seconds, 2), "wideband" if is_wide else "narrowband"))
         at += len(own)
     return parts
+
+
+def to_npz(arrays: Mapping[str, Any]) -> bytes:
+    content = io.BytesIO()
+    np.savez_compressed(content, allow_pickle=False, **arrays)
+    return content.getvalue()
+
+
+def from_npz(content: bytes) -> Mapping[str, np.ndarray]:
+    """Each array is unpacked when it is asked for."""
+    return np.load(io.BytesIO(content))

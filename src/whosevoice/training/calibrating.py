@@ -68,7 +68,7 @@ def calibrate(recogniser: Recogniser, examples: Sequence[Example], *, adapt: boo
 
 
 def fit_to_trials(recogniser: Recogniser, trials: Trials) -> tuple[Recogniser, Measures]:
-    is_lopsided = isinstance(recogniser.system, Classical | Fusion | Normalised)
+    is_lopsided = recogniser.kind in CLASSIFIERS or isinstance(recogniser.system, Classical | Fusion | Normalised)
     calibration = fit_calibration(trials.scores, trials.is_target, trials.first, trials.second, is_lopsided)
     measures = measure(calibration.apply(trials.scores, trials.first, trials.second).llrs, trials.is_target)
     return replace(recogniser, calibration=calibration), measures

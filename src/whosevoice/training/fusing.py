@@ -61,6 +61,7 @@ def fit(recogniser: Recogniser, trials: Trials) -> tuple[Recogniser, Measures]:
     assert isinstance(recogniser.system, Fusion)
     step = len(trials.scores) // _MAX_TRIALS + 1
     chosen = trials.is_target | (np.arange(len(trials.scores)) % step == 0)
-    perceptron = fit_perceptron(trials.scores[chosen], trials.is_target[chosen])
+    is_narrow = trials.first.narrow | trials.second.narrow
+    perceptron = fit_perceptron(trials.scores[chosen], trials.is_target[chosen], is_narrow[chosen])
     fused = replace(recogniser, system=replace(recogniser.system, perceptron=perceptron))
-    return fit_to_trials(fused, replace(trials, scores=perceptron.shares(trials.scores).sum(axis=1)))
+    return fit_to_trials(fused, replace(trials, scores=perceptron.shares(trials.scores, is_narrow).sum(axis=1)))

@@ -9,6 +9,7 @@ from whosevoice.learning.mapping import FeatureMap
 from whosevoice.media.recording import Recording
 from whosevoice.systems.classical import storage
 from whosevoice.systems.classical.ears import Cepstra
+from whosevoice.systems.packing import from_npz
 from whosevoice.types import NOTHING_HEARD, Evidence, Floats, main_band
 
 PAPER_MAP_FILE = WEIGHTS / "feature-map.npz"
@@ -17,7 +18,7 @@ PAPER_MAP_FILE = WEIGHTS / "feature-map.npz"
 def front_end_rows(recording: Recording, as_in_the_paper: bool, only_speech: bool) -> Floats:
     """A row for every 10 ms, or for those of speech. A passage with no speech is normalised by all its rows."""
     if as_in_the_paper:
-        saved = storage.from_bytes(PAPER_MAP_FILE.read_bytes())
+        saved = from_npz(PAPER_MAP_FILE.read_bytes())
         front = Cepstra(cepstral.PAPER, storage.rebuild(FeatureMap, "map", saved))
     else:
         heard = [Evidence(NOTHING_HEARD.values, each.speech_seconds, each.band) for each in passages(recording)]

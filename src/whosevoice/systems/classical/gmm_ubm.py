@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whosevoice.learning.factors import Subspace
 from whosevoice.learning.top_components import Alignment, adapt
 from whosevoice.systems.classical.ears import FramesEar
 from whosevoice.systems.classical.model import AmongStrangers, Enrolled, Strangers
 from whosevoice.types import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Adaptation:
+    """`channels` are kept out of a speaker's model, or a stranger who shares their codec would score high."""
+
     relevance: float
     weights_too: bool
+    channels: Subspace | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class GmmUbm(AmongStrangers):
 
     def enrol(self, enrolled: Enrolled) -> Floats:
         statistics = np.array([self.ear.statistics(each) for each in enrolled])
+        if self.adaptation.channels:
+            statistics = self.adaptation.channels.remove(statistics)
         return adapt(self.ear.background, statistics, self.adaptation.relevance, self.adaptation.weights_too)
 
     def prepare(self, probes: Sequence[Floats]) -> list[Alignment | Floats]:

@@ -28,20 +28,16 @@ class Jfa(AmongStrangers):
 
     def enrol(self, enrolled: Enrolled) -> Floats:
         """Vy + Dz"""
-        pooled = np.array([self._compensated(each).sum(axis=0) for each in enrolled])
+        pooled = np.array([self._channels.remove(np.array(each)).sum(axis=0) for each in enrolled])
         voices = self._voices.offsets(self._voices.factors(pooled))
         return (voices + map_offsets(without(pooled, voices), _RELEVANCE)).reshape(len(pooled), -1)
 
     def prepare(self, probes: Sequence[Floats]) -> Floats:
-        statistics = self._compensated(probes)
+        statistics = self._channels.remove(np.array(probes))
         return statistics[..., 1:].reshape(len(probes), -1) / statistics[..., 0].sum(axis=1, keepdims=True)
 
     def compare(self, voiceprints: Floats, prepared: Sequence[Floats]) -> Floats:
         return np.array(prepared) @ voiceprints.T
-
-    def _compensated(self, recordings: Sequence[Floats]) -> Floats:
-        statistics = np.array(recordings)
-        return without(statistics, self._channels.offsets(self._channels.factors(statistics)))
 
     @cached_property
     def _voices(self) -> Subspace:

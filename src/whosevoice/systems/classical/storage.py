@@ -63,16 +63,6 @@ def _holds(arrays: Arrays, name: str) -> bool:
     return any(f"{each}.".startswith(f"{name}.") for each in arrays)
 
 
-def to_bytes(arrays: Arrays) -> bytes:
-    content = io.BytesIO()
-    np.savez_compressed(content, allow_pickle=False, **arrays)
-    return content.getvalue()
-
-
-def from_bytes(content: bytes) -> Arrays:
-    return np.load(io.BytesIO(content))
-
-
 def checked(content: bytes) -> bytes:
     """Arrays are unpacked late, so damage is looked for now, while it can be put down to a folder."""
     if damaged := zipfile.ZipFile(io.BytesIO(content)).testzip():

@@ -26,7 +26,7 @@ from whosevoice.systems.classical import storage
 from whosevoice.systems.classical.model import Model, ModelWithCohort
 from whosevoice.systems.classical.scorers import View, normaliser_of
 from whosevoice.systems.classical.token_ears import PhoneEar, WordEar
-from whosevoice.systems.packing import pack, unpack
+from whosevoice.systems.packing import from_npz, pack, to_npz, unpack
 from whosevoice.systems.protocol import Files
 from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
 
@@ -75,21 +75,21 @@ class Classical:
     norm: str | None
     stored: Files
 
-    doubt = Doubt(36, 17)
+    doubt = Doubt(38, 21)
 
     @classmethod
     def of(cls, kind: str, models: Mapping[Band, Any], norm: str | None) -> Self:
         stored = {}
         for field in fields(_model_class(kind)):
             parts = (storage.flatten_field(model, field.name, band) for band, model in models.items())
-            stored[f"{field.name}.npz"] = storage.to_bytes({name: array for part in parts for name, array in part})
+            stored[f"{field.name}.npz"] = to_npz({name: array for part in parts for name, array in part})
         return cls(kind, tuple(sorted(models)), norm, stored)
 
     @cached_property
     def fingerprint(self) -> str:
         kind = type(self.ears["narrowband"])
         digest = hashlib.sha256(f"{kind.__name__} {kind is PhoneEar and sphinx.is_installed()}".encode())
-        for name, array in sorted(storage.from_bytes(self.stored["ear.npz"]).items()):
+        for name, array in sorted(from_npz(self.stored["ear.npz"]).items()):
             digest.update(name.encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
@@ -167,9 +167,7 @@ class Classical:
         return {}
 
     def _field(self, name: str, band: Band) -> Any:
-        return storage.rebuild_field(
-            _model_class(self.kind), name, band, storage.from_bytes(self.stored[f"{name}.npz"])
-        )
+        return storage.rebuild_field(_model_class(self.kind), name, band, from_npz(self.stored[f"{name}.npz"]))
 
 
 def extract_together(systems: Sequence[Classical], recording: Recording) -> list[Evidence]:

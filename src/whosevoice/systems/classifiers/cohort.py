@@ -1,11 +1,11 @@
 """Background voices in one band. A classifier that has met only the gallery would name everyone."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 import numpy as np
 
+from whosevoice.systems.packing import from_npz, to_npz
 from whosevoice.types import Band, Floats
 
 _STEPS_IN_A_DEVIATION = 4
@@ -35,12 +35,10 @@ def pack(cohorts: Mapping[Band, Cohort]) -> bytes:
         for name, values in vars(cohort).items():
             rounded = np.rint(values * _STEPS_IN_A_DEVIATION).clip(-127, 127).astype(np.int8)
             arrays[f"{band}-{name}"] = rounded if name in _VOICES else values
-    content = io.BytesIO()
-    np.savez_compressed(content, **arrays)
-    return content.getvalue()
+    return to_npz(arrays)
 
 
 def unpack(content: bytes, band: Band) -> Cohort:
-    saved = np.load(io.BytesIO(content))
+    saved = from_npz(content)
     voices = (saved[f"{band}-{name}"] / _STEPS_IN_A_DEVIATION for name in _VOICES)
     return Cohort(saved[f"{band}-centre"], saved[f"{band}-scale"], *voices)

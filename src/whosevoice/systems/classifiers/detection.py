@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,8 @@ from whosevoice.types import Band, Evidence, Floats
 MAX_FRAMES = 2000
 
 _N_OTHERS_FRAMES = 1500
-_N_NEAREST_RIVALS = 5
 _BOUNDS_IN_DEVIATIONS = (-1, 3)
-# In deviations of a frame. Impostors who are all unlike a voice score alike, which must not magnify its scores.
-_LEAST_SPREAD = 0.18
+_N_BEST_RIVALS, _LEAST_SPREAD = 5, 0.18  # for settings with no `rival_ridge`
 _MIN_FRAMES_OF_A_CLASS = 16
 _FRAMES_AT_ONCE = 4096
 
@@ -33,9 +31,10 @@ def usable(recordings: Sequence[Evidence], band: Band) -> list[Evidence]:
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Class 1 is the speaker and class 0 anyone else. `mean` and `spread` are those of impostors' raw scores.
+    """Class 1 is the speaker and class 0 anyone else. `mean` and `spread` are those of impostors' outputs.
 
-    A frame's output is held within `bounds`, so that a few odd frames cannot decide for a recording.
+    A frame's output is held within `bounds`, so that a few odd frames cannot decide for a recording. `impostors`
+    are their scores.
     """
 
     transformers: Sequence[Any]
@@ -43,6 +42,7 @@ class Detector:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     mean: float = 0
     spread: float = 1
+    impostors: Floats = field(default_factory=lambda: np.empty(0))
 
     def inputs(self, frames: Floats) -> Floats:
         for transformer in self.transformers:
@@ -80,14 +80,18 @@ class Voice(list[Evidence]):
 
 
 class Panel:
-    """Fits and scores detectors in one band. A recording is judged beside its best scores as a rival."""
+    """Fits and scores detectors in one band.
+
+    A recording's words and channel move its scores as anyone. So the score that its scores as the rivals foretell,
+    by a regression on the impostors, is taken off.
+    """
 
     def __init__(self, settings: Settings, cohort: Cohort, band: Band) -> None:
         self._settings, self._cohort, self._band = settings, cohort, band
         self._others = thin(self._without_channel(cohort.others), _N_OTHERS_FRAMES)
         self._impostors = self._without_channel(cohort.impostors)
         self._rivals = [self._fit(self._without_channel(each[None])) for each in cohort.rivals]
-        self._bars = Memo(lambda probes: np.sort(self._score(self._rivals, probes))[:, -_N_NEAREST_RIVALS:].mean(1))
+        self._as_rivals = Memo(lambda probes: self._score(self._rivals, probes))
 
     def voiceprints(self, enrolled: Sequence[Voice]) -> list[Detector]:
         for voice in enrolled:
@@ -96,7 +100,17 @@ class Panel:
         return [voice.detectors[self._band] for voice in enrolled]
 
     def score(self, voiceprints: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
-        return self._score(voiceprints, probes) - np.array(self._bars(probes))[:, None]
+        scores, rivals = self._score(voiceprints, probes), np.array(self._as_rivals(probes))
+        if self._settings.rival_ridge is None:
+            return scores - np.sort(rivals)[:, -_N_BEST_RIVALS:].mean(axis=1, keepdims=True)
+        return scores - rivals @ self._regression @ np.column_stack([each.impostors for each in voiceprints])
+
+    @cached_property
+    def _regression(self) -> Floats:
+        """[n_rivals, n_impostors]: from the impostors' scores against a speaker to that speaker's weights."""
+        known = np.array([each.impostors for each in self._rivals])
+        gram = known @ known.T
+        return np.linalg.solve(gram + self._settings.rival_ridge * gram.diagonal().mean() * np.eye(len(gram)), known)
 
     def _score(self, detectors: Sequence[Detector], probes: Sequence[Evidence]) -> Floats:
         frames, lengths = self._frames(probes), [len(probe.values) for probe in probes]
@@ -129,8 +143,11 @@ class Panel:
             outputs = detector.outputs(self._impostors).reshape(len(self._cohort.impostors), -1)
         low, high = outputs.mean() + outputs.std() * np.array(_BOUNDS_IN_DEVIATIONS)
         scores = outputs.clip(low, high).mean(axis=1)
-        spread = max(scores.std(), _LEAST_SPREAD * outputs.std(), 1e-9)
-        return replace(detector, bounds=(low, high), mean=scores.mean(), spread=spread)
+        spread = outputs.std() + 1e-9
+        if self._settings.rival_ridge is None:
+            spread = max(scores.std(), _LEAST_SPREAD * spread)
+        mean = scores.mean()
+        return replace(detector, bounds=(low, high), mean=mean, spread=spread, impostors=(scores - mean) / spread)
 
 
 def _spare_small_classes(X: Floats, y: Any, kept: Floats, labels: Any) -> tuple[Floats, Any]:

@@ -34,13 +34,15 @@ LEARNERS = {
 class Settings:
     """`parameters` are the estimator's own.
 
-    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel.
+    `mean_removal` is the share of a recording's mean cepstrum that is put down to its channel. `rival_ridge` holds
+    back the regression of a speaker's scores on the rivals'. Older folders have none, and take the best rivals' mean.
     """
 
     learner: str
     parameters: dict[str, Any]
     chain: str = "none"
     mean_removal: float = 0.8
+    rival_ridge: float | None = None
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -59,6 +61,6 @@ class Settings:
         saved.pop("noise_penalty", None)  # older folders have one, whose work `ClassifierSystem.doubt` does
         settings = cls(**saved)
         parse(str(settings.chain), LEARNERS[settings.learner].max_inputs)
-        if not 0 <= settings.mean_removal <= 1:
-            raise ValueError("mean_removal is out of range")
+        if not (0 <= settings.mean_removal <= 1 and (settings.rival_ridge is None or 0 < settings.rival_ridge < 1e6)):
+            raise ValueError("mean_removal or rival_ridge is out of range")
         return settings

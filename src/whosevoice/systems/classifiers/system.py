@@ -33,7 +33,7 @@ class ClassifierSystem:
     """Evidence is the rows of `real_cepstrum.speech_cepstra`, thinned evenly if there are many."""
 
     fingerprint = "real-cepstrum-1"
-    doubt = Doubt(30, 17)
+    doubt = Doubt(27, 35)
 
     def __init__(self, settings: Settings, packed_cohort: bytes) -> None:
         self.settings, self.packed_cohort = settings, packed_cohort

@@ -8,9 +8,9 @@ import numpy as np
 
 from whosevoice.features.cepstral import Settings
 from whosevoice.learning import mixture
-from whosevoice.learning.factors import fit_subspace, map_offsets, without
+from whosevoice.learning.factors import Subspace, fit_subspace, map_offsets, without
 from whosevoice.learning.mapping import FeatureMap, fit_map
-from whosevoice.learning.mixture import Mixture
+from whosevoice.learning.mixture import RELEVANCE, Mixture
 from whosevoice.learning.plda import fit_plda
 from whosevoice.learning.polynomials import monomial_sums
 from whosevoice.scoring.backend import unit_length
@@ -20,7 +20,7 @@ from whosevoice.systems.classical.ivector import Ivector
 from whosevoice.systems.classical.jfa import Jfa
 from whosevoice.systems.classical.model import Strangers
 from whosevoice.systems.classical.svms import GldsSvm, Nuisance, SupervectorSvm, expansions, supervectors
-from whosevoice.training.classical.background import Heard
+from whosevoice.training.classical.background import AS_IT_IS, Heard
 from whosevoice.training.classical.spool import Spool
 from whosevoice.types import Floats, Integers
 
@@ -28,8 +28,8 @@ _FRAMES_TO_GROW_A_COMPONENT = 600
 _LEAST_FRAMES_OF_A_COMPONENT = 50
 _MAP_COMPONENTS = 128
 _SAMPLED_FRAMES = 100_000
-_NUISANCE_RANK, _CHANNEL_RANK, _VOICE_RANK, _TOTAL_RANK = 40, 40, 60, 160
-_MAX_NUISANCE_PASSAGES = 4000
+_NUISANCE_RANK, _SESSION_RANK, _VOICE_RANK, _TOTAL_RANK = 40, 40, 60, 160
+_MAX_NUISANCE_PASSAGES, _MAX_CHANNEL_SPEAKERS = 4000, 600
 _FACTOR_ITERATIONS = 5
 _PLDA_SMOOTHING = 0.3
 
@@ -67,10 +67,26 @@ class Mixtures:
     def gmm_ubm(self, adaptation: Adaptation) -> GmmUbm:
         return GmmUbm(FramesEar(self.ear.front, self.ear.background), adaptation, self._strangers)
 
-    def supervector_svm(self, rank: int = _NUISANCE_RANK) -> SupervectorSvm:
-        nuisance = _fit_nuisance(
-            lambda at: supervectors(self.ear.background, self._statistics.stack(at)), self.heard, rank
-        )
+    def channels(self, rank: int) -> Subspace | None:
+        """The main ways in which the simulated channels move one passage's means, if there are any to learn from."""
+        background, moves = self.ear.background, []
+        scales = np.sqrt(background.weights, dtype=np.float32)[:, None]
+        for own in _by_speaker(self.heard.speakers)[:_MAX_CHANNEL_SPEAKERS]:
+            channels, firsts = np.unique(self.heard.channels[own], return_index=True)
+            if channels[0] == AS_IT_IS:
+                statistics = np.array([background.whitened_statistics(self.heard.arrays[at]) for at in own[firsts]])
+                offsets = map_offsets(statistics, RELEVANCE) * scales
+                moves.extend(offsets[1:] - offsets[0])
+        if not moves:
+            return None
+        flat = np.reshape(moves, (len(moves), -1))
+        sizes, directions = _main_directions(flat, rank)
+        # Adaptation goes about half the way on a passage, so the true moves are twice as large.
+        loadings = (2 * sizes / len(moves) ** 0.5)[:, None] * directions
+        return Subspace(loadings.reshape(-1, *background.means.shape) / scales)
+
+    def supervector_svm(self) -> SupervectorSvm:
+        nuisance = _fit_nuisance(lambda at: supervectors(self.ear.background, self._statistics.stack(at)), self.heard)
         return SupervectorSvm(self.ear, nuisance, self._strangers)
 
     def jfa(self) -> Jfa:
@@ -81,7 +97,7 @@ class Mixtures:
                 about_speakers.append(without(self._statistics[at], map_offsets(total, 1)))
         voices, channels = (
             fit_subspace(spool.batches, _supported(rank, len(spool)), _FACTOR_ITERATIONS).loadings
-            for spool, rank in ((pooled, _VOICE_RANK), (about_speakers, _CHANNEL_RANK))
+            for spool, rank in ((pooled, _VOICE_RANK), (about_speakers, _SESSION_RANK))
         )
         return Jfa(self.ear, voices, channels, self._strangers)
 
@@ -104,28 +120,34 @@ class Mixtures:
         return Strangers.of(statistics, self.heard.speakers[chosen])
 
 
-def fit_glds(front: Cepstra, heard: Heard, rank: int = _NUISANCE_RANK) -> GldsSvm:
+def fit_glds(front: Cepstra, heard: Heard) -> GldsSvm:
     sample = heard.arrays.sample(_SAMPLED_FRAMES)
     scales = np.sqrt(monomial_sums(sample**2) / len(sample)) + np.float32(1e-6)
 
     def vectors(indices: Integers) -> Floats:
         return expansions(scales, np.array([monomial_sums(heard.arrays[at]) for at in indices]))
 
-    nuisance = _fit_nuisance(vectors, heard, rank)
+    nuisance = _fit_nuisance(vectors, heard)
     return GldsSvm(PolynomialEar(front), scales, nuisance, nuisance.remove(vectors(heard.strangers())))
 
 
-def _fit_nuisance(vectors: Callable[[Integers], Floats], heard: Heard, rank: int) -> Nuisance:
-    from sklearn.utils.extmath import randomized_svd
-
+def _fit_nuisance(vectors: Callable[[Integers], Floats], heard: Heard) -> Nuisance:
     deviations: list[Floats] = []
     for own in _by_speaker(heard.speakers):
         found = vectors(own[:30])
         deviations.extend(found - found.mean(axis=0))
         if len(deviations) >= _MAX_NUISANCE_PASSAGES:
             break
-    directions = randomized_svd(np.array(deviations), _supported(max(rank, 1), len(deviations)), random_state=0)[2]
-    return Nuisance(vectors(heard.strangers()).mean(axis=0), directions[:rank])
+    directions = _main_directions(np.array(deviations), _NUISANCE_RANK)[1]
+    return Nuisance(vectors(heard.strangers()).mean(axis=0), directions)
+
+
+def _main_directions(rows: Floats, rank: int) -> tuple[Floats, Floats]:
+    """Their singular values, and the directions."""
+    from sklearn.utils.extmath import randomized_svd
+
+    _, sizes, directions = randomized_svd(rows, _supported(rank, len(rows)), random_state=0)
+    return sizes, directions
 
 
 def _by_speaker(speakers: Integers) -> list[Integers]:

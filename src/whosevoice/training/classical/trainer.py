@@ -18,7 +18,7 @@ from whosevoice.media.recording import from_samples
 from whosevoice.parallel import ordered_map
 from whosevoice.progress import counted
 from whosevoice.systems.classical.ears import Cepstra, PitchAndEnergy
-from whosevoice.systems.classical.gmm_ubm import Adaptation
+from whosevoice.systems.classical.gmm_ubm import Adaptation, GmmUbm
 from whosevoice.systems.classical.ngram_models import Idiolect, PhoneNgram, PhoneSvm, ProsodyNgram, Usage
 from whosevoice.systems.classical.svm_gmm import Adjustment, SvmGmm
 from whosevoice.systems.classical.system import Classical
@@ -35,9 +35,9 @@ from whosevoice.types import Band, Floats, Integers
 MITLL_PARTS = ("gmm-ubm", "glds-svm", "pitch-gmm", "prosody-ngram", "phone-ngram", "phone-svm", "idiolect")
 MAX_COMPONENTS = 4096
 
-_ADJUSTMENT = Adjustment(beta=0.04, temperature=10.0)
+_ADJUSTMENTS: dict[Band, Adjustment] = {"wideband": Adjustment(0.025, 10.0), "narrowband": Adjustment(0.06, 10.0)}
+"""The SVM is the weaker part over a telephone."""
 _ADAPTATION = Adaptation(RELEVANCE, weights_too=False)
-_NARROW: tuple[Band, ...] = ("narrowband",)
 
 
 class TooFewWords(Error):
@@ -54,11 +54,14 @@ class Preset:
     pitch_adaptation: Adaptation
     norm: str
     jfa_norm: str = "zt"
+    channel_rank: int = 0
 
 
 _PAPER: dict[Band, Settings] = {"narrowband": cepstral.PAPER}
 PRESETS = {
-    "best": Preset(cepstral.BEST, cepstral.FOR_POLYNOMIALS, False, 256, 64, Adaptation(8, weights_too=True), "s"),
+    "best": Preset(
+        cepstral.BEST, cepstral.FOR_POLYNOMIALS, False, 256, 64, Adaptation(8, weights_too=True), "s", channel_rank=12
+    ),
     "paper": Preset(_PAPER, _PAPER, True, 2048, 512, _ADAPTATION, "t"),
 }
 
@@ -81,7 +84,7 @@ class Trainer:
         """Uncalibrated."""
         preset = self._preset
         recipes: dict[str, tuple[str, Callable[[], Mapping[Band, Any]]]] = {
-            "gmm-ubm": ("gmm-ubm", lambda: self._each(lambda each: each.gmm_ubm(_ADAPTATION))),
+            "gmm-ubm": (name, lambda: self._gmm_ubm),
             "supervector-svm": (name, lambda: self._each(Mixtures.supervector_svm)),
             "jfa": (name, lambda: self._each(Mixtures.jfa)),
             "ivector": (name, lambda: self._each(Mixtures.ivector)),
@@ -118,8 +121,15 @@ class Trainer:
         return {band: spectral.finished(heard[band], settings[band], self._preset.maps_channels) for band in heard}
 
     def _svm_gmm(self) -> dict[Band, Any]:
-        mixtures = self._each(lambda each: each.gmm_ubm(_ADAPTATION))
-        return {band: SvmGmm.of(each, self._glds[band], _ADJUSTMENT) for band, each in mixtures.items()}
+        return {band: SvmGmm.of(each, self._glds[band], _ADJUSTMENTS[band]) for band, each in self._gmm_ubm.items()}
+
+    @cached_property
+    def _gmm_ubm(self) -> dict[Band, Any]:
+        def fit(mixtures: Mixtures) -> GmmUbm:
+            channels = mixtures.channels(rank) if (rank := self._preset.channel_rank) else None
+            return mixtures.gmm_ubm(replace(_ADAPTATION, channels=channels))
+
+        return self._each(fit)
 
     @cached_property
     def _glds(self) -> dict[Band, Any]:
@@ -127,18 +137,20 @@ class Trainer:
         frames = self.frames if settings == self._preset.cepstra else self._cepstra(settings)
         return {band: spectral.fit_glds(*each) for band, each in frames.items()}
 
+    def _strangers(self, summarise: Callable[[Passage], np.ndarray]) -> Heard:
+        """The cohort's speakers alone, in the telephone band."""
+        return self._background.hear(lambda each, _: summarise(each), ["narrowband"], only_strangers=True)["narrowband"]
+
     def _pitch(self) -> dict[Band, Any]:
         front = PitchAndEnergy()
-        heard = self._background.hear(lambda each, _: front.frames(each), _NARROW, only_strangers=True)["narrowband"]
+        heard = self._strangers(front.frames)
         if not len(heard.arrays.rows):
             raise Error("none of the recordings to train on holds voiced speech")
         mixtures = Mixtures(front, heard, self._preset.n_pitch_components)
         return {"narrowband": mixtures.gmm_ubm(self._preset.pitch_adaptation)}
 
     def _prosody(self) -> dict[Band, Any]:
-        heard = self._background.hear(lambda each, _: prosody.stretches(each), _NARROW, only_strangers=True)[
-            "narrowband"
-        ]
+        heard = self._strangers(prosody.stretches)
         ear = tokens.fit_prosody_ear(heard.arrays.rows.astype(int))
         tallies = Spool(ear.tally(each.astype(int)) for each in heard.arrays)
         return {"narrowband": ProsodyNgram(ear, _usage(replace(heard, arrays=tallies)))}
