@@ -2,7 +2,7 @@
 
     python -m recipes.classifiers DATA [PART ...]
 
-A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about six minutes of one core.
+A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about five minutes of one core.
 """
 
 from dataclasses import replace
