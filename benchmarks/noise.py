@@ -1,11 +1,11 @@
-"""Identification and false accepts from clean speech down to 0 dB: python -m benchmarks.noise [SYSTEM...]
+"""Identification and false accepts from clean speech down to 0 dB: python -m benchmarks.noise [--channels] [SYSTEM...]
 
 No training or tuning used either noise. The babble is six meeting excerpts at once, and the music is Asterisk's, from
 Debian's asterisk-moh-opsound-wav. A cell gives the result with clean enrolment, then with enrolment in the same noise.
 """
 
 import argparse
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,22 @@ from whosevoice.parallel import ordered_map
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSIFIERS
+from whosevoice.training import channels
 from whosevoice.training.augment import RATE, at_level, mix
 from whosevoice.training.corpus import without_pauses
 
 MUSIC = Path("/usr/share/asterisk/moh/macroform-cold_day.wav")
-CONDITIONS = [None, *((noise, decibels) for noise in ("babble", "music") for decibels in (20, 10, 0))]
 N_GROUPS = 10
+CLEAN = "Clean"
+CHANNELS = {
+    "MP3, 8 kHz, 8 kbit/s": channels.codec("libmp3lame", 8000, 8),
+    "MP3, 8 kHz, 16 kbit/s": channels.codec("libmp3lame", 8000, 16),
+    "MP3, 16 kHz, 16 kbit/s": channels.codec("libmp3lame", 16000, 16),
+    "Opus, 6 kbit/s": channels.codec("libopus", 16000, 6),
+    "Clipped": channels.clipped,
+    "Denoised": channels.denoised,
+    "One hall": lambda samples, _: channels.in_a_hall(samples, np.random.default_rng(1)),
+}
 
 
 @cache
@@ -32,25 +42,29 @@ def samples_of(path):
     return load(path)[0].samples(RATE)
 
 
-def read_noises(data):
+def in_noises(data):
+    def add(noise, decibels, samples, rng):
+        start = rng.integers(len(noise) - len(samples))
+        return mix(samples, noise[start : start + len(samples)], decibels)
+
     excerpts = (without_pauses(samples_of(path)) for path in sorted((data / "conversations/meetings").glob("*.flac")))
     talkers = sorted(excerpts, key=len)[-6:]
-    return {"babble": sum(np.resize(at_level(each, -26), 120 * RATE) for each in talkers), "music": samples_of(MUSIC)}
+    noises = {"Babble": sum(np.resize(at_level(each, -26), 120 * RATE) for each in talkers), "Music": samples_of(MUSIC)}
+    return {
+        f"{name}, {level} dB": partial(add, noise, level) for name, noise in noises.items() for level in (20, 10, 0)
+    }
 
 
 class Study:
-    def __init__(self, enrolment, noises, jobs):
-        self.enrolment, self.noises, self.jobs, self._heard = enrolment, noises, jobs, {}
+    def __init__(self, enrolment, conditions, jobs):
+        self.enrolment, self.jobs, self._heard = enrolment, jobs, {}
+        self.conditions = {CLEAN: lambda samples, _: samples} | conditions
 
     def hear(self, recogniser, condition):
         """Systems that share a fingerprint share what they hear."""
 
         def extract(index):
-            samples = samples_of(paths[index])
-            if condition:
-                noise, decibels = self.noises[condition[0]], condition[1]
-                start = np.random.default_rng(index).integers(len(noise) - len(samples))
-                samples = mix(samples, noise[start : start + len(samples)], decibels)
+            samples = self.conditions[condition](samples_of(paths[index]), np.random.default_rng(index))
             return recogniser.extract(from_samples(samples, RATE))
 
         paths, key = self.enrolment.paths, (recogniser.system.fingerprint, condition)
@@ -60,12 +74,12 @@ class Study:
 
     def measure(self, recogniser):
         """For each condition, the shares that `shares` gives with clean and with noisy enrolment."""
-        clean, _ = self.hear(recogniser, None)
+        clean, _ = self.hear(recogniser, CLEAN)
         _held = recogniser.voiceprints(clean)  # so that classifiers are not fitted anew for each condition
         results = []
-        for condition in CONDITIONS:
+        for condition in self.conditions:
             noisy, probes = self.hear(recogniser, condition)
-            enrolments = [clean, noisy] if condition else [clean]
+            enrolments = [clean] if condition == CLEAN else [clean, noisy]
             results.append([self.shares(recogniser, *assess(recogniser, each, probes)) for each in enrolments])
         return results
 
@@ -91,8 +105,8 @@ class Study:
         return right.mean(), named.mean(), *map(np.mean, strangers)
 
 
-def report(results):
-    header = ["System", *(f"{each[0].capitalize()}, {each[1]} dB" if each else "Clean" for each in CONDITIONS)]
+def report(conditions, results):
+    header = ["System", *conditions]
     for title, cell in (
         ("Identified: the first candidate is right", lambda shares: f"{100 * shares[0]:.0f}"),
         ("Rightly named", lambda shares: f"{100 * shares[1]:.0f}"),
@@ -107,12 +121,13 @@ def main():
     parser.add_argument("systems", nargs="*", default=["campplus", "compact", "jfa", "gmm-ubm", *CLASSIFIERS])
     parser.add_argument("--data", type=Path, default=SHARED / "data")
     parser.add_argument("--every", type=int, default=2, metavar="N", help="test on every Nth recording")
+    parser.add_argument("--channels", action="store_true", help="codecs, clipping and the like, in place of noise")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     enrolment = Enrolment(arguments.data / "evaluation", arguments.every)
-    study = Study(enrolment, read_noises(arguments.data), arguments.jobs)
+    study = Study(enrolment, CHANNELS if arguments.channels else in_noises(arguments.data), arguments.jobs)
     print(f"{len(enrolment.is_target)} recordings, {enrolment.is_target.sum()} of them of enrolled speakers\n")
-    report([(name, study.measure(registry.load(name))) for name in arguments.systems])
+    report(study.conditions, [(name, study.measure(registry.load(name))) for name in arguments.systems])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from recipes import command
-from recipes.noises import NOISES, Background
+from recipes.noises import Background
 from whosevoice.api import lists
 from whosevoice.api.examples import hear_examples, read_samples
 from whosevoice.features.inference import WEIGHTS
@@ -25,6 +25,7 @@ from whosevoice.systems.classifiers.system import COHORT_FILE
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import augment, classifiers
 from whosevoice.training.augment import RATE
+from whosevoice.training.channels import NOISES
 from whosevoice.training.corpus import over_telephone
 
 SETTINGS = [

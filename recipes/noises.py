@@ -7,11 +7,10 @@ import numpy as np
 from whosevoice.api import lists
 from whosevoice.api.examples import read_samples
 from whosevoice.media.sources import load
-from whosevoice.training import augment, nonspeech
+from whosevoice.training import augment
 from whosevoice.training.augment import RATE
+from whosevoice.training.channels import Noises
 from whosevoice.training.corpus import without_pauses
-
-NOISES = ("babble", "music", "steady")
 
 
 class Background:
@@ -37,7 +36,4 @@ class Background:
         return [augment.at_level(without_pauses(read_samples(rows[0])), -26) for rows in self.voices[-20:]]
 
     def noise(self, kind, n_samples, rng):
-        if kind == "babble":
-            talkers = (self.crowd[index] for index in rng.permutation(len(self.crowd))[:6])
-            return sum(each.take(rng.integers(len(each)) + np.arange(n_samples), mode="wrap") for each in talkers)
-        return nonspeech.music(n_samples, rng) if kind == "music" else augment.some_noise(n_samples, self.machines, rng)
+        return Noises(self.crowd, self.machines).make(kind, n_samples, rng)

@@ -1,11 +1,8 @@
 """Makes the galleries and system folders in `tests/stored`, which every later release must open.
 
-They are made once for each format, from the demo's audio, by the release that introduced it. For format 1:
+They are made once for each format of system, from the demo's audio, by the release that introduced it:
 
-git worktree add ../released 3472bd9
-PYTHONPATH=../released/src python -m recipes.stored_fixtures tests/stored/format-1
-
-With `--added`, it adds to that folder an archive and the kinds of system that came with 0.2.0.
+python -m recipes.stored_fixtures tests/stored/format-2
 
 It needs the extra `train`, and CAM++. Networks and cohorts are shrunk to keep the files small; their layout is real.
 """
@@ -24,12 +21,14 @@ import onnx
 import soundfile
 
 import whosevoice
+from whosevoice.features import cepstral
 from whosevoice.features.inference import SAMPLES
 from whosevoice.media.recording import Bitstream, FrameKind
 from whosevoice.media.sources import load
 from whosevoice.systems import registry
 from whosevoice.training import network, speakers
 from whosevoice.training.augment import RATE, coloured_noise, convert, mix, play_at
+from whosevoice.training.classical import tokens, trainer
 
 SPEEDS = (0.85, 1.0, 1.18)
 QUESTIONED = ("message-a.opus", "message-b.opus")
@@ -63,12 +62,12 @@ def write_speakers(folder: str, takes: dict[str, list[np.ndarray]]) -> str:
     return folder
 
 
-def write_talk(names: tuple[str, ...] = ("voice-a", "voice-b", "message-c")) -> str:
-    return write_speakers("talk", {name: [seconds_of(name, at, at + 3) for at in (0, 3)] for name in names})
+def write_talk(folder: str, names: tuple[str, ...]) -> str:
+    return write_speakers(folder, {name: [seconds_of(name, at, at + 3) for at in (0, 3)] for name in names})
 
 
 def write_systems(output: Path) -> None:
-    talk = write_talk()
+    talk = write_talk("talk", ("voice-a", "voice-b", "message-c"))
     phrase = write_speakers("phrase", {voice: [seconds_of(f"voice-{voice}", 0, 2)] * 2 for voice in "ab"})
 
     narrow = {kind: replace(recipe, width=32) for kind, recipe in speakers.RECIPES.items()}
@@ -129,43 +128,31 @@ def answers(gallery: Path, system: str | Path | None) -> dict[str, dict[str, flo
     return {Path(each.file).name: {one.speaker: one.llr for one in each.candidates} for each in found}
 
 
-def add(output: Path) -> None:
-    """Every classical model inside two fusions, a cohort, a classifier and an archive."""
-    from whosevoice.features import cepstral
-    from whosevoice.training.classical import tokens, trainer
-
+def write_classical_systems(systems: Path) -> None:
+    """Every classical model inside two fusions, a cohort and a classifier."""
     few = {band: replace(each, last=6, n_deltas=2) for band, each in cepstral.BEST.items()}
     small = replace(trainer.PRESETS["best"], cepstra=few, polynomials=few, maps_channels=True)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        chdir(folder),
-        mock.patch.dict(trainer.PRESETS, best=small),
-        mock.patch.multiple(tokens, _N_TOKENISERS=2, _N_UNITS=6),
-    ):
-        talk, systems = write_talk(("voice-a", "voice-b", "message-c", "message-a")), output / "systems"
-        for path in Path(talk).glob("*/*.wav"):
-            path.with_suffix(".txt").write_text(f"It is {path.parent.name}. It is take {path.stem}.")
+    voices = ("voice-a", "voice-b", "message-c", "message-a")
+    talk = write_talk("more-talk", voices)
+    for path in Path(talk).glob("*/*.wav"):
+        path.with_suffix(".txt").write_text(f"It is {path.parent.name}. It is take {path.stem}.")
+    with mock.patch.dict(trainer.PRESETS, best=small), mock.patch.multiple(tokens, _N_TOKENISERS=2, _N_UNITS=6):
         whosevoice.train("mitll", talk, systems / "mitll", components=4, jobs=1)
         successors = ("supervector-svm", "jfa", "ivector", "svm-gmm")
         for kind in successors:
             whosevoice.train(kind, talk, f"own-{kind}", components=4, jobs=1)
-        whosevoice.calibrate(talk, systems / "fusion", system="+".join(f"own-{kind}" for kind in successors), jobs=1)
-        whosevoice.calibrate(talk, systems / "normalised", system=systems / "compact", norm="zt", jobs=1)
-        whosevoice.calibrate(talk, systems / "vq", system="vq", jobs=1)
-        Path("trained").symlink_to(systems / "compact")
-        Path("message.opus").write_bytes((SAMPLES / QUESTIONED[0]).read_bytes())
-        whosevoice.index("message.opus", archive=output / "archive.db", system="trained", jobs=1)
-        with closing(sqlite3.connect(output / "archive.db")) as archive:  # it holds the absolute path
-            archive.executescript("UPDATE files SET path = CAST('/calls/message.opus' AS BLOB); VACUUM")
-        Path("copy.db").write_bytes((output / "audio.db").read_bytes())
-        expected = json.loads((output / "answers.json").read_text("utf-8"))
-        added = ("mitll", "fusion", "normalised", "vq")
-        expected |= {f"systems/{name}": answers(Path("copy.db"), systems / name) for name in added}
-    write_answers(output, expected)
+    whosevoice.calibrate(talk, systems / "fusion", system="+".join(f"own-{kind}" for kind in successors), jobs=1)
+    # `compact` has learnt from some of those recordings, and would leave their speakers out.
+    strangers = write_talk("other-talk", voices[::-1])
+    whosevoice.calibrate(strangers, systems / "normalised", system=systems / "compact", norm="zt", jobs=1)
+    whosevoice.calibrate(talk, systems / "vq", system="vq", jobs=1)
 
 
-def write_answers(output: Path, expected: dict[str, dict[str, dict[str, float]]]) -> None:
-    (output / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n", "utf-8")
+def write_archive(path: Path) -> None:
+    Path("message.opus").write_bytes((SAMPLES / QUESTIONED[0]).read_bytes())
+    whosevoice.index("message.opus", archive=path, system="trained", jobs=1)
+    with closing(sqlite3.connect(path)) as archive:  # it holds the absolute path
+        archive.executescript("UPDATE files SET path = CAST('/calls/message.opus' AS BLOB); VACUUM")
 
 
 def main(output: Path) -> None:
@@ -173,15 +160,17 @@ def main(output: Path) -> None:
     # Galleries keep paths as given, so the work is done on relative ones.
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_systems(output / "systems")
+        write_classical_systems(output / "systems")
         Path("trained").symlink_to(output / "systems" / "compact")
         write_galleries(output)
+        write_archive(output / "archive.db")
         Path("copy.db").write_bytes((output / "audio.db").read_bytes())
         expected = {path.name: answers(path, None) for path in sorted(output.glob("prints-*.db"))}
         expected |= {
             f"systems/{path.name}": answers(Path("copy.db"), path) for path in sorted(output.glob("systems/*"))
         }
-    write_answers(output, expected)
+    (output / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n", "utf-8")
 
 
 if __name__ == "__main__":
-    (add if "--added" in sys.argv else main)(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve())

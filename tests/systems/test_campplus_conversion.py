@@ -167,3 +167,12 @@ def test_the_cache_is_keyed_by_model_and_runtime(monkeypatch):
     paths = {cache.path_for(b"one"), cache.path_for(b"one"), cache.path_for(b"two")}
     monkeypatch.setattr("onnxruntime.__version__", "99")
     assert len(paths | {cache.path_for(b"one")}) == 3
+
+
+def test_a_file_that_is_replaced_gets_another_entry(tmp_path):
+    (model := tmp_path / "campplus.onnx").write_bytes(b"one")
+    first = cache.path_for(model)
+    assert cache.path_for(model) == first
+    model.write_bytes(b"two")
+    os.utime(model, (1, 1))
+    assert cache.path_for(model) != first

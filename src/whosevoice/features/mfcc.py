@@ -53,7 +53,7 @@ def log_energy_blocks(recording: Recording, bands: MelBands) -> Iterator[Floats]
         if len(samples) > len(window):
             frames = sliding_window_view(samples[1:] - _PRE_EMPHASIS * samples[:-1], len(window))[::hop]
             powers = np.square(np.abs(np.fft.rfft(frames * window, bands.n_fft)))
-            yield np.log(np.maximum(powers @ _triangles(bands), _FLOOR))
+            yield np.log(np.maximum(powers @ _on_spectrum(bands), _FLOOR))
             samples = samples[len(frames) * hop :]
 
 
@@ -69,8 +69,13 @@ def _cosines(n_filters: int, first: int, last: int) -> Floats:
 
 
 @cache
-def _triangles(bands: MelBands) -> Floats:
+def _on_spectrum(bands: MelBands) -> Floats:
+    return triangles(bands, np.fft.rfftfreq(bands.n_fft, 1 / bands.rate))
+
+
+def triangles(bands: MelBands, hertz: Floats) -> Floats:
+    """[n_frequencies, n_filters]"""
     low, high = np.log([bands.corner_hz + bands.low_hz, bands.corner_hz + bands.high_hz])
     edges, step = np.linspace(low, high, bands.n_filters + 2, retstep=True)
-    places = np.log(bands.corner_hz + np.fft.rfftfreq(bands.n_fft, 1 / bands.rate))[:, None]
+    places = np.log(bands.corner_hz + hertz)[:, None]
     return np.maximum(1 - np.abs(places - edges[1:-1]) / step, 0).astype(np.float32)

@@ -2,17 +2,17 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from whosevoice.types import Evidence, Floats
+from whosevoice.types import Evidence, Floats, Integers
 
 # What is already known counts for this many speakers. A mean is learnt from few, a covariance only from many.
 _MEAN_PRIOR_SPEAKERS = 15
 _NUISANCE_PRIOR_SPEAKERS = 1200
 _MAX_COSINE = 0.99
+_LEAST_LOG_ODDS = -50  # smaller chances make subnormal products, which are very slow
 
 
 def unit_length(vectors: Floats) -> Floats:
@@ -26,14 +26,18 @@ def fisher(cosines: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Backend:
-    """Telephone speech moves every vector the same way, so each band has its own mean.
+    """A line, a codec or a noise moves every vector the same way, so strangers who share one would sound alike.
 
-    `means` is [wideband or narrowband, n_dimensions]. `nuisance` is the covariance of one speaker's vectors,
-    with a mean variance of 1; directions count for less as it grows. Both are None until something is learnt.
+    `means` is [wideband or narrowband, n_dimensions]. Within a band, a vector itself shows which of the `shifts` it
+    has had: their log odds are its product with `detector`, plus `odds`. `whitening` shrinks the directions in which
+    one speaker's vectors vary. Each is None until it is learnt.
     """
 
     means: Floats | None = None
-    nuisance: Floats | None = None
+    whitening: Floats | None = None
+    shifts: Floats | None = None
+    detector: Floats | None = None
+    odds: Floats | None = None
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Floats:
         """[n_speakers, n_dimensions]. A recording's weight grows with its speech, but a long one cannot rule."""
@@ -48,42 +52,66 @@ class Backend:
 
     def project(self, evidence: Sequence[Evidence]) -> Floats:
         """[n_recordings, n_dimensions], at unit length, in the space of the voiceprints."""
+        centred = self.centre(evidence)
+        return unit_length(centred if self.whitening is None else centred @ self.whitening)
+
+    def centre(self, evidence: Sequence[Evidence]) -> Floats:
         vectors, bands = _stack(evidence)
-        if self.means is None or self._whitening is None:
-            return unit_length(vectors)
-        return unit_length((vectors - self.means[bands]) @ self._whitening)
+        if self.means is None:
+            return vectors
+        centred = vectors - self.means[bands]
+        if self.shifts is None or self.detector is None or self.odds is None:
+            return centred
+        odds = centred @ self.detector + self.odds
+        chances = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), _LEAST_LOG_ODDS))
+        return centred - chances @ self.shifts / chances.sum(axis=1, keepdims=True)
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> "Backend":
         """Moves towards these speakers' statistics, as far as their number warrants."""
-        vectors, bands = _stack(evidence)
+        centred, (heard, bands) = self.centre(evidence), _stack(evidence)
         labels = np.unique(speakers, return_inverse=True)[1]
-        n_dimensions = vectors.shape[1]
+        n_dimensions = centred.shape[1]
         means = np.zeros((2, n_dimensions)) if self.means is None else self.means.astype(float)
+        vectors = centred + means[bands]
         for band in np.unique(bands):
             own = _speaker_means(vectors[bands == band], labels[bands == band])[np.unique(labels[bands == band])]
             means[band] = _blend(own.mean(axis=0), len(own), means[band], _MEAN_PRIOR_SPEAKERS)
-        centred = vectors - means[bands]
-        deviations = centred - _speaker_means(centred, labels)[labels]
+        # Dimensions that one band leaves empty do not vary by channel; they are only missing.
+        is_shared = np.all([heard[bands == band].any(axis=0) for band in np.unique(bands)], axis=0)
+        groupings = (labels, 2 * labels + bands)
+        deviations = np.where(
+            is_shared, *(deviations_from_speakers(vectors - means[bands], each) for each in groupings)
+        )
         scatter = deviations.T @ deviations
-        prior = np.eye(n_dimensions) if self.nuisance is None else self.nuisance
+        prior = np.eye(n_dimensions) if self.whitening is None else covariance_for(self.whitening)
         found = scatter * (n_dimensions / max(np.trace(scatter), 1e-12))
         nuisance = _blend(found, labels.max() + 1, prior, _NUISANCE_PRIOR_SPEAKERS)
-        return Backend(means.astype(np.float32), nuisance.astype(np.float32))
+        return replace(self, means=means.astype(np.float32), whitening=whitening_for(nuisance))
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()
-        np.savez(
-            content, **{name: array for name in ("means", "nuisance") if (array := getattr(self, name)) is not None}
-        )
+        np.savez(content, **{name: array for name, array in asdict(self).items() if array is not None})
         return content.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes | None) -> "Backend":
-        return cls() if content is None else cls(**np.load(io.BytesIO(content)))
+        arrays = {} if content is None else dict(np.load(io.BytesIO(content)))
+        if "nuisance" in arrays:  # as format 1 has it
+            arrays["whitening"] = whitening_for(arrays.pop("nuisance"))
+        return cls(**arrays)
 
-    @cached_property
-    def _whitening(self) -> Floats | None:
-        return None if self.nuisance is None else np.linalg.inv(np.linalg.cholesky(self.nuisance)).T
+
+def whitening_for(covariance: Floats) -> Floats:
+    """Rows of this covariance, times the result, have the identity for theirs."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
+
+
+def covariance_for(whitening: Floats) -> Floats:
+    return np.linalg.inv(whitening @ whitening.T)
+
+
+def deviations_from_speakers(vectors: Floats, labels: Integers) -> Floats:
+    return vectors - _speaker_means(vectors, labels)[labels]
 
 
 def _stack(evidence: Sequence[Evidence]) -> tuple[Floats, np.ndarray]:

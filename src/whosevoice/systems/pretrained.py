@@ -50,14 +50,15 @@ def _open(model: bytes | Path, name: str) -> tuple[Network, bool]:
     if uses_gpu():
         return _open_original(model, name)
     with file_errors(name):
-        content = model if isinstance(model, bytes) else model.read_bytes()
+        path = cache.path_for(model)
     with _converting:
-        converted = cache.read(path := cache.path_for(content))
+        converted = cache.read(path)
         if not converted:
             original, is_campplus = _open_original(model, name)
             if is_campplus and converted is None:
                 from whosevoice.systems.campplus.conversion import convert
 
+                content = model if isinstance(model, bytes) else model.read_bytes()
                 # An empty entry says that this export has been tried.
                 cache.write(path, converted := convert(content, original) or b"")
             if not converted:

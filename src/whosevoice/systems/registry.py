@@ -20,7 +20,7 @@ from whosevoice.systems.protocol import Files
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.text import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "system.json"
 
 FUSION = "fusion"

@@ -104,7 +104,7 @@ def build_corpus(
             rendered.append((rows.astype(np.float16), speakers[index] * len(SPEEDS) + speed))
         return rendered
 
-    usable = [index for index, (_, samples) in enumerate(speech) if _has_speech(samples)]
+    usable = [index for index, (_, samples) in enumerate(speech) if has_speech(samples)]
     if not usable:
         raise Error("none of the recordings to train on holds speech")
     batches = counted(ordered_map(render, usable, jobs), len(usable), "Preparing", progress)
@@ -112,5 +112,5 @@ def build_corpus(
     return Corpus(list(utterances), np.array(classes))
 
 
-def _has_speech(samples: Floats) -> bool:
+def has_speech(samples: Floats) -> bool:
     return len(samples) > augment.RATE // 2 and loud_frames(samples).sum() > 30

@@ -13,6 +13,12 @@ def along_time(n_in: int, n_out: int, size: int = 1, stride: int = 1, gap: int =
     return _rectified(nn.Conv2d(n_in, n_out, (1, size), (1, stride), (0, gap * (size // 2)), (1, gap), bias=False))
 
 
+def relative_energies(log_energies: Tensor, n_telephone_bins: int) -> Tensor:
+    """[batch, time, frequency], over the mean of the band that every channel has."""
+    energies = log_energies.exp()
+    return energies / energies[..., :n_telephone_bins].mean((1, 2), keepdim=True)
+
+
 def fold_frequency(planes: Tensor) -> Tensor:
     """[batch, channel, time, frequency] to [batch, frequency and channel, 1, time]."""
     return as_channels(planes.permute(0, 2, 3, 1).flatten(2))

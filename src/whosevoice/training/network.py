@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from whosevoice.features.front_ends import FrontEnd
-from whosevoice.training.layers import along_time, as_channels, fold_frequency, on_planes
+from whosevoice.training.layers import along_time, as_channels, fold_frequency, on_planes, relative_energies
 
 N_DIMENSIONS = 192
 
@@ -38,9 +38,7 @@ class SpeakerNetwork(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """[n_batch, n_frames, n_features] to [n_batch, 192]."""
-        energies = frames[..., : self.n_bins].exp()
-        level = energies[..., : self.n_telephone_bins].mean((1, 2), keepdim=True)
-        spectrum = (energies / level + _FLOOR).log() / 3 + 1
+        spectrum = (relative_energies(frames[..., : self.n_bins], self.n_telephone_bins) + _FLOOR).log() / 3 + 1
         if self.training:
             spectrum = spectrum * _gaps(len(frames), frames.shape[1], 12)[:, :, None]
             spectrum = spectrum * _gaps(len(frames), self.n_bins, self.n_bins // 10)[:, None]

@@ -1,7 +1,8 @@
-"""Convolutions in 8 bits, which run about twice as fast."""
+"""Layers in 8 bits, which run about twice as fast."""
 
 import logging
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -27,25 +28,34 @@ class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
 def quantise(model: bytes, corpus: Corpus) -> bytes:
     """A sample of the corpus shows the range of each layer's values.
 
-    The first and the smallest layers stay in floating point, where they cost little and matter most. Weights use
-    only 7 bits, since processors without VNNI would overflow on 8.
+    The first and the smallest layers stay in floating point, where they cost little and matter most.
     """
     graph = onnx.load_from_string(model)
-    skipped = [node.name for node in graph.graph.node if any(part in node.name for part in _KEPT_IN_FLOAT)]
+    return _written_by(
+        quantization.quantize_static,
+        graph,
+        calibration_data_reader=_Examples(corpus),
+        op_types_to_quantize=["Conv", "Relu"],
+        nodes_to_exclude=[node.name for node in graph.graph.node if any(part in node.name for part in _KEPT_IN_FLOAT)],
+        activation_type=quantization.QuantType.QUInt8,
+    )
+
+
+def quantise_product(model: bytes, layer: str) -> bytes:
+    """Only the matrix of the layer so named. The range of its input is found on each call."""
+    graph = onnx.load_from_string(model)
+    chosen = [node.name for node in graph.graph.node if layer in node.name]
+    return _written_by(quantization.quantize_dynamic, graph, nodes_to_quantize=chosen)
+
+
+def _written_by(quantiser: Callable[..., None], graph: onnx.ModelProto, **options: object) -> bytes:
+    """Weights use only 7 bits, since processors without VNNI would overflow on 8."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "quantised.onnx")
-        logging.disable(logging.WARNING)  # it advises a step that this graph does not need
+        logging.disable(logging.WARNING)  # it advises a step that these graphs do not need
         try:
-            quantization.quantize_static(
-                graph,
-                path,
-                _Examples(corpus),
-                op_types_to_quantize=["Conv", "Relu"],
-                nodes_to_exclude=skipped,
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
+            quantiser(
+                graph, path, per_channel=True, reduce_range=True, weight_type=quantization.QuantType.QInt8, **options
             )
         finally:
             logging.disable(logging.NOTSET)

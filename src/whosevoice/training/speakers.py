@@ -14,10 +14,12 @@ from whosevoice.progress import Progress, ignore_progress
 from whosevoice.systems.network import NETWORK_FILE, load
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training.augment import RATE
+from whosevoice.training.back_ends import with_back_end
 from whosevoice.training.corpus import Corpus, build_corpus
 from whosevoice.training.network import N_DIMENSIONS, SpeakerNetwork
 from whosevoice.training.optimise import export, optimise
 from whosevoice.training.quantise import quantise
+from whosevoice.training.supervector import with_supervector
 from whosevoice.training.views import with_two_views
 from whosevoice.types import Floats
 
@@ -27,7 +29,7 @@ class Recipe:
     front_end: str
     width: int
     n_steps: int
-    has_two_views: bool
+    has_second_opinions: bool
 
 
 RECIPES = {"compact": Recipe("filterbank", 224, 18_000, True), "coded": Recipe("coded", 160, 14_000, False)}
@@ -57,9 +59,10 @@ def train_recogniser(
     n_steps = n_steps or round(recipe.n_steps * np.clip(hours / _RECIPE_HOURS, 0.02, 10))
     torch.set_num_threads(n_cores)
     model = quantise(train_speaker_network(hearing, corpus, recipe.width, n_steps, progress), corpus)
-    if recipe.has_two_views:
-        model = with_two_views(model, hearing, corpus)
-    return Recogniser(kind, kind, load({NETWORK_FILE: model}, kind), None)
+    if recipe.has_second_opinions:
+        model = with_supervector(with_two_views(model, hearing, corpus), hearing, corpus)
+    system = with_back_end(load({NETWORK_FILE: model}, kind), speech, noises, n_cores, progress)
+    return Recogniser(kind, kind, system, None)
 
 
 def train_speaker_network(

@@ -18,7 +18,7 @@ from whosevoice.training.optimise import export
 from whosevoice.types import Floats
 
 _N_CROPS, _CROP_FRAMES = 1500, 500
-_WHITENING = 0.3
+_N_DIMENSIONS, _WHITENING = 256, 0.3
 
 
 class _Split(nn.Module):
@@ -45,7 +45,7 @@ def _side_by_side(vectors: Tensor) -> Tensor:
 
 
 def with_two_views(model: bytes, front_end: FrontEnd, corpus: Corpus) -> bytes:
-    """ONNX that gives both vectors side by side, partly whitened, since the views have much in common."""
+    """ONNX that joins both vectors into one of about unit length: shorter, since the views have much in common."""
     rng = np.random.default_rng(0)
     lengths = np.array([len(each) for each in corpus.utterances])
     chosen = rng.choice(len(lengths), min(_N_CROPS, len(lengths)), replace=False, p=lengths / lengths.sum())
@@ -55,7 +55,9 @@ def with_two_views(model: bytes, front_end: FrontEnd, corpus: Corpus) -> bytes:
     heard = [torch.from_numpy(network(split(torch.from_numpy(crop[None])).numpy())) for crop in crops]
     vectors = torch.cat(list(map(_side_by_side, heard))).numpy()
     variances, axes = np.linalg.eigh(np.cov(vectors.T))
-    join = _Join(vectors.mean(axis=0), axes / np.sqrt(1 + _WHITENING * variances / variances.mean()))
+    scales = 1 / np.sqrt(1 + _WHITENING * variances / variances.mean())
+    scales /= np.sqrt(variances @ scales**2)
+    join = _Join(vectors.mean(axis=0), (axes * scales)[:, -_N_DIMENSIONS:])
 
     whole = onnx.load_from_string(export(split, front_end, "views"))
     for prefix, part in (("network/", model), ("join/", export(join, front_end, "embedding", heard[0]))):

@@ -17,7 +17,11 @@ _REVISION = 1  # raise it when the conversion changes
 _CHECK_BYTES = 4
 
 
-def path_for(model: bytes) -> Path:
+def path_for(model: bytes | Path) -> Path:
+    """A file is known by its place, size and time, since reading it would take a tenth of a short command."""
+    if isinstance(model, Path):
+        found = model.stat()
+        model = ascii((model.resolve(), found.st_size, found.st_mtime_ns)).encode()
     folder = os.environ.get("WHOSEVOICE_CACHE") or platformdirs.user_cache_dir("whosevoice", appauthor=False)
     key = f"{hashlib.sha256(model).hexdigest()[:24]}-{_REVISION}-{runtime_version()}-{platform.machine()}"
     return Path(folder).expanduser() / f"campplus-{key}.bin"

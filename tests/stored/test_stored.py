@@ -16,15 +16,20 @@ from whosevoice.gallery import recordings
 from whosevoice.gallery.database import Database
 from whosevoice.media.recording import FrameKind
 
-STORED = Path(__file__).with_name("format-1")
-ANSWERS = json.loads((STORED / "answers.json").read_text("utf-8"))
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+ANSWERS = {folder: json.loads((folder / "answers.json").read_text("utf-8")) for folder in FORMATS}
 A, B = "Voice A", "Голос Б"
 
 
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def original(request):
+    return request.param
+
+
 @pytest.fixture
-def stored(tmp_path):
+def stored(original, tmp_path):
     """A copy, since opening may migrate a file or fill its cache."""
-    return shutil.copytree(STORED, tmp_path / "stored")
+    return shutil.copytree(original, tmp_path / "stored")
 
 
 @pytest.mark.parametrize(
@@ -67,13 +72,13 @@ def test_shipped_systems_name_the_voices_whatever_was_cached(stored, system, req
     assert all(each.candidates[0].llr > 0 > each.candidates[1].llr for each in answers)
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(stored, name, request):
+@pytest.mark.parametrize("name", ANSWERS[FORMATS[0]])
+def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(original, stored, name, request):
     if "campplus" in name:
         request.getfixturevalue("campplus")
     gallery, system = (name, None) if name.endswith(".db") else ("audio.db", stored / name)
     with whosevoice.open(stored / gallery, system) as voices:
-        for file, llrs in ANSWERS[name].items():
+        for file, llrs in ANSWERS[original][name].items():
             (answer,) = voices.identify(SAMPLES / file)
             # Releases may hear a little differently, as when a network is run in fewer bits.
             assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
