@@ -47,12 +47,13 @@ def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(n_dime
     voices += [[Evidence(np.full(n_dimensions, sign, np.float32), 1, "wideband")] for sign in (1, -1)]
     sketched = sketches.sketch(backend, voices)
     for probe in (voices[0], voices[-2]):
-        errors = sketched.cosines(backend.project(probe)) - backend.voiceprints(voices) @ backend.project(probe)[0]
+        errors = sketched.cosines(backend, *probe) - backend.voiceprints(voices) @ backend.project(probe)[0]
         assert np.abs(errors).max() < 0.006
 
 
-@pytest.mark.parametrize("share_of_odd_ones", [0, 0.001, 0.5])
-def test_screening_finds_what_scoring_everyone_finds(recogniser, share_of_odd_ones):
+@pytest.mark.parametrize(("system", "share_of_odd_ones"), [("coded", 0), ("coded", 0.001), ("compact", 0.5)])
+def test_screening_finds_what_scoring_everyone_finds(system, share_of_odd_ones):
+    recogniser = registry.load(system)
     rng, n_voices, n_dimensions = np.random.default_rng(1), 9000, recogniser.system.backend.means.shape[1]
     is_odd = rng.random(n_voices) < share_of_odd_ones
     seconds = np.where(is_odd, np.exp(rng.uniform(-0.7, 5, n_voices)), 20)

@@ -28,5 +28,10 @@ def test_dimensions_that_a_band_lacks_are_not_taken_for_nuisance():
     wide, narrow = (rng.standard_normal((2000, 8))[speakers] * 3 for _ in range(2))
     narrow[:, :4], narrow[:, 4:] = wide[:, :4] + rng.standard_normal((4000, 4)), 0
     evidence = heard(wide + rng.standard_normal(wide.shape)) + heard(narrow, "narrowband")
-    variances = covariance_for(Backend().learn(evidence, [*speakers, *speakers]).whitening).diagonal()
+    backend = Backend().learn(evidence, [*speakers, *speakers])
+    variances = covariance_for(backend.whitening).diagonal()
     assert variances[4:].max() < variances[:4].min()
+    # Nor do they count against a voice that is heard by telephone.
+    voice = np.array([[5, -5, 5, 5, 9, 9, -9, 9]])
+    by_telephone = heard(voice * backend.shared, "narrowband")
+    assert backend.score(backend.voiceprints([heard(voice)]), by_telephone) > np.arctanh(0.98)

@@ -54,7 +54,7 @@ class Enrolled:
 
     def _screen(self, sketches: Sketches, probe: Evidence) -> Screen:
         assert self._backend
-        cosines = sketches.cosines(self._backend.project([probe]))
+        cosines = sketches.cosines(self._backend, probe)
         return Screen(self._recogniser, probe, cosines, self._graded, self._evidence_at)
 
     def _evidence_at(self, places: Integers) -> list[list[Evidence]]:

@@ -41,9 +41,8 @@ def rank(
 def _scan(
     view: store.View, recogniser: Recogniser, backend: Backend, probe: Evidence
 ) -> tuple[Integers, Screen | None]:
-    projected = backend.project([probe])
     blocks = [
-        (ids, sketches.cosines(projected), sketches.quality.seconds, sketches.quality.narrow)
+        (ids, sketches.cosines(backend, probe), sketches.quality.seconds, sketches.quality.narrow)
         for ids, sketches in view.sketches(backend)
     ]
     if not blocks:

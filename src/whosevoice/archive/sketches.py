@@ -53,13 +53,14 @@ class Sketches:
         codes, steps, offsets, seconds, narrow = arrays
         return cls(codes, steps, offsets, Quality(seconds, narrow))
 
-    def cosines(self, projected: Floats) -> Floats:
-        """Against a probe, [1, n_dimensions] from `Backend.project`."""
-        rounded, step = _quantise(projected, _LARGEST_PROBE_CODE)
+    def cosines(self, backend: Backend, probe: Evidence) -> Floats:
+        rounded, step = _quantise(backend.project([probe]), _LARGEST_PROBE_CODE)
         products = _product().of((rounded + _LARGEST_PROBE_CODE).astype(np.uint8), self.codes)
         cosines = np.subtract(products, self.offsets, dtype=np.float32)
         cosines *= self.steps
         cosines *= step
+        if backend.mixed_length != 1:
+            cosines[self.quality.narrow != (probe.band == "narrowband")] /= backend.mixed_length
         return cosines
 
     def patched(self, places: Sequence[int], new: "Sketches") -> "Sketches":

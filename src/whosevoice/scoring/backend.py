@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from whosevoice.types import Evidence, Floats, Integers
+from whosevoice.types import Evidence, Floats, Integers, Mask
 
 # What is already known counts for this many speakers. A mean is learnt from few, a covariance only from many.
 _MEAN_PRIOR_SPEAKERS = 15
 _NUISANCE_PRIOR_SPEAKERS = 1200
 _MAX_COSINE = 0.99
+_SHARED_LENGTH = 0.75  # of a wideband vector that also has dimensions of its own
 _LEAST_LOG_ODDS = -50  # smaller chances make subnormal products, which are very slow
 
 
@@ -31,6 +32,8 @@ class Backend:
     `means` is [wideband or narrowband, n_dimensions]. Within a band, a vector itself shows which of the `shifts` it
     has had: their log odds are its product with `detector`, plus `odds`. `whitening` shrinks the directions in which
     one speaker's vectors vary. Each is None until it is learnt.
+
+    If telephone speech leaves some dimensions empty, `shared` marks the others. Only they serve in its trials.
     """
 
     means: Floats | None = None
@@ -38,6 +41,7 @@ class Backend:
     shifts: Floats | None = None
     detector: Floats | None = None
     odds: Floats | None = None
+    shared: Mask | None = None
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Floats:
         """[n_speakers, n_dimensions]. A recording's weight grows with its speech, but a long one cannot rule."""
@@ -48,12 +52,29 @@ class Backend:
         return unit_length(weighted if len(recordings) == len(enrolled) else np.add.reduceat(weighted, starts))
 
     def score(self, voiceprints: Floats, probes: Sequence[Evidence]) -> Floats:
-        return fisher(self.project(probes) @ voiceprints.T)
+        projected = self.project(probes)
+        cosines = projected @ voiceprints.T
+        if self.shared is not None:
+            sides = (projected, voiceprints)
+            are_wide = np.outer(*(np.abs(side) @ ~self.shared > 0 for side in sides))
+            cosines /= np.where(are_wide, 1, np.outer(*(np.sqrt(np.square(side) @ self.shared) for side in sides)))
+        return fisher(cosines)
+
+    @property
+    def mixed_length(self) -> float:
+        """About what a product of projections is divided by, to score a wideband side against a narrowband one."""
+        return 1 if self.shared is None else _SHARED_LENGTH
 
     def project(self, evidence: Sequence[Evidence]) -> Floats:
         """[n_recordings, n_dimensions], at unit length, in the space of the voiceprints."""
         centred = self.centre(evidence)
-        return unit_length(centred if self.whitening is None else centred @ self.whitening)
+        whitened = centred if self.whitening is None else centred @ self.whitening
+        if self.shared is None:
+            return unit_length(whitened)
+        lengths = np.array([[1 if each.band == "narrowband" else _SHARED_LENGTH] for each in evidence], np.float32)
+        return unit_length(whitened * self.shared) * lengths + unit_length(whitened * ~self.shared) * np.sqrt(
+            1 - lengths**2
+        )
 
     def centre(self, evidence: Sequence[Evidence]) -> Floats:
         vectors, bands = _stack(evidence)
@@ -76,8 +97,8 @@ class Backend:
         for band in np.unique(bands):
             own = _speaker_means(vectors[bands == band], labels[bands == band])[np.unique(labels[bands == band])]
             means[band] = _blend(own.mean(axis=0), len(own), means[band], _MEAN_PRIOR_SPEAKERS)
-        # Dimensions that one band leaves empty do not vary by channel; they are only missing.
-        is_shared = np.all([heard[bands == band].any(axis=0) for band in np.unique(bands)], axis=0)
+        # Dimensions that a band leaves empty do not vary by channel; they are only missing.
+        is_shared = heard[bands == 1].any(axis=0) | ~heard[bands == 0].all(axis=0) | (np.ptp(bands) == 0)
         groupings = (labels, 2 * labels + bands)
         deviations = np.where(
             is_shared, *(deviations_from_speakers(vectors - means[bands], each) for each in groupings)
@@ -86,7 +107,8 @@ class Backend:
         prior = np.eye(n_dimensions) if self.whitening is None else covariance_for(self.whitening)
         found = scatter * (n_dimensions / max(np.trace(scatter), 1e-12))
         nuisance = _blend(found, labels.max() + 1, prior, _NUISANCE_PRIOR_SPEAKERS)
-        return replace(self, means=means.astype(np.float32), whitening=whitening_for(nuisance))
+        shared = self.shared if is_shared.all() else is_shared
+        return replace(self, means=means.astype(np.float32), whitening=whitening_for(nuisance), shared=shared)
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()

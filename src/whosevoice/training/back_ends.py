@@ -86,8 +86,8 @@ def _fit(evidence: Sequence[Evidence], speakers: Sequence[str], shifts: Sequence
     means = np.vstack([np.zeros_like(means[:1]), means])
     detector = np.linalg.solve(_moments(vectors) + _RIDGE * variance * np.eye(len(nuisance)), means.T)
     odds = np.log(priors) - (means * detector.T).sum(axis=1) / 2
-    arrays = (each.astype(np.float32) for each in (means, detector, odds))
-    return Backend(backend.means, whitening_for(nuisance), *arrays)
+    means, detector, odds = (each.astype(np.float32) for each in (means, detector, odds))
+    return replace(backend, whitening=whitening_for(nuisance), shifts=means, detector=detector, odds=odds)
 
 
 def _moments(rows: Floats) -> Floats:
