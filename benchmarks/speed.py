@@ -179,7 +179,7 @@ def report_features(inputs, gallery):
         list(voices.enroll_each((file.stem, file) for file in inputs.files[::5]))
         peer.enroll(*inputs.files[::5])
         peer.diarizer.process(np.zeros(16000))
-        with serving.served(gallery, None) as (link, _), serving.connect(link) as client:
+        with serving.served(gallery, "campplus") as (link, _), serving.connect(link) as client:
             whosevoice.embed(inputs.calls[0], system="coded")  # so that Numba's one-time compilation is not timed
             for job in jobs(inputs, voices, client):
                 cold = seconds_of(lambda job=job: measure([sys.executable, script, inputs.folder, *job.peer]))
