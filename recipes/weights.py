@@ -56,10 +56,10 @@ class Builder:
         np.save(EXTENSION_FILE, fit_extension(self.speech[::8]))
 
     def network(self, name):
-        from whosevoice.training.speakers import RECIPES, train_recogniser
+        from whosevoice.training.speakers import RECIPES, train_system
 
-        trained = train_recogniser(name, self.labelled, self.machines, RECIPES[name].n_steps, self.jobs, self.progress)
-        registry.save(trained, WEIGHTS / name)
+        trained = train_system(name, self.labelled, self.machines, RECIPES[name].n_steps, self.jobs, self.progress)
+        registry.save(Recogniser(name, name, trained, None), WEIGHTS / name)
 
     def calibration(self, name):
         """The back end learns from background speakers only, so every calibration trial is a fair one."""

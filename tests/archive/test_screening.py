@@ -47,7 +47,8 @@ def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(n_dime
     voices += [[Evidence(np.full(n_dimensions, sign, np.float32), 1, "wideband")] for sign in (1, -1)]
     sketched = sketches.sketch(backend, voices)
     for probe in (voices[0], voices[-2]):
-        errors = sketched.cosines(backend, *probe) - backend.voiceprints(voices) @ backend.project(probe)[0]
+        rough = sketched.cosines(sketches.Probe(backend, *probe))
+        errors = rough - backend.voiceprints(voices) @ backend.project(probe)[0]
         assert np.abs(errors).max() < 0.006
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from whosevoice.archive.screening import Graded, Scored, Screen, score_all
-from whosevoice.archive.sketches import Sketches, backend_of, sketch
+from whosevoice.archive.sketches import Probe, Sketches, backend_of, sketch
 from whosevoice.systems.recogniser import Recogniser, Voiceprints
 from whosevoice.types import Evidence, Integers
 
@@ -54,7 +54,7 @@ class Enrolled:
 
     def _screen(self, sketches: Sketches, probe: Evidence) -> Screen:
         assert self._backend
-        cosines = sketches.cosines(self._backend, probe)
+        cosines = sketches.cosines(Probe(self._backend, probe))
         return Screen(self._recogniser, probe, cosines, self._graded, self._evidence_at)
 
     def _evidence_at(self, places: Integers) -> list[list[Evidence]]:

@@ -88,11 +88,13 @@ def _train_network(
     system: str, rows: Sequence[Labelled], steps: int | None, jobs: int | None, progress: Progress
 ) -> Recogniser:
     try:
-        from whosevoice.training.speakers import train_recogniser
+        from whosevoice.training.back_ends import with_back_end
+        from whosevoice.training.speakers import train_system
     except ModuleNotFoundError as error:
         raise ModelError(f'training needs {error.name}; in a checkout, run: pip install ".[train]"') from None
     speech = list(zip((row.speaker for row in rows), ordered_map(read_samples, rows, jobs), strict=True))
-    return train_recogniser(system, speech, [], steps, count_cores(jobs), progress)
+    network = train_system(system, speech, [], steps, count_cores(jobs), progress)
+    return Recogniser(system, system, with_back_end(network, speech, [], jobs, progress), None)
 
 
 def _train_mitll(trainer: Trainer, fitter: Fitter, held_out: Sequence[Labelled]) -> Fitted:

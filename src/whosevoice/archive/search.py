@@ -7,6 +7,7 @@ import numpy as np
 
 from whosevoice.archive import store
 from whosevoice.archive.screening import Graded, Screen
+from whosevoice.archive.sketches import Probe
 from whosevoice.gallery.database import Database
 from whosevoice.parallel import one_thread_each
 from whosevoice.scoring.backend import Backend
@@ -41,8 +42,9 @@ def rank(
 def _scan(
     view: store.View, recogniser: Recogniser, backend: Backend, probe: Evidence
 ) -> tuple[Integers, Screen | None]:
+    sketched = Probe(backend, probe)
     blocks = [
-        (ids, sketches.cosines(backend, probe), sketches.quality.seconds, sketches.quality.narrow)
+        (ids, sketches.cosines(sketched), sketches.quality.seconds, sketches.quality.narrow)
         for ids, sketches in view.sketches(backend)
     ]
     if not blocks:

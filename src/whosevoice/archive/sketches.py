@@ -31,6 +31,15 @@ _LARGEST_PROBE_CODE = 63  # some processors add pairs of products in 16 bits, wh
 _VOICES_AT_ONCE = 1024
 
 
+class Probe:
+    """One recording, made ready for any number of `Sketches`."""
+
+    def __init__(self, backend: Backend, evidence: Evidence) -> None:
+        rounded, self.step = _quantise(backend.project([evidence]), _LARGEST_PROBE_CODE)
+        self.codes = (rounded + _LARGEST_PROBE_CODE).astype(np.uint8)
+        self.is_narrow, self.mixed_length = evidence.band == "narrowband", backend.mixed_length
+
+
 @dataclass(frozen=True, eq=False)
 class Sketches:
     """`codes` is [n_dimensions, n_voices]. A voiceprint is its codes times its step.
@@ -53,14 +62,12 @@ class Sketches:
         codes, steps, offsets, seconds, narrow = arrays
         return cls(codes, steps, offsets, Quality(seconds, narrow))
 
-    def cosines(self, backend: Backend, probe: Evidence) -> Floats:
-        rounded, step = _quantise(backend.project([probe]), _LARGEST_PROBE_CODE)
-        products = _product().of((rounded + _LARGEST_PROBE_CODE).astype(np.uint8), self.codes)
-        cosines = np.subtract(products, self.offsets, dtype=np.float32)
+    def cosines(self, probe: Probe) -> Floats:
+        cosines = np.subtract(_product().of(probe.codes, self.codes), self.offsets, dtype=np.float32)
         cosines *= self.steps
-        cosines *= step
-        if backend.mixed_length != 1:
-            cosines[self.quality.narrow != (probe.band == "narrowband")] /= backend.mixed_length
+        cosines *= probe.step
+        if probe.mixed_length != 1:
+            cosines[self.quality.narrow != probe.is_narrow] /= probe.mixed_length
         return cosines
 
     def patched(self, places: Sequence[int], new: "Sketches") -> "Sketches":

@@ -72,12 +72,13 @@ class Backend:
         if self.shared is None:
             return unit_length(whitened)
         lengths = np.array([[1 if each.band == "narrowband" else _SHARED_LENGTH] for each in evidence], np.float32)
-        return unit_length(whitened * self.shared) * lengths + unit_length(whitened * ~self.shared) * np.sqrt(
-            1 - lengths**2
-        )
+        shared, own = unit_length(whitened * self.shared), unit_length(whitened * ~self.shared)
+        return shared * lengths + own * np.sqrt(1 - lengths**2)
 
     def centre(self, evidence: Sequence[Evidence]) -> Floats:
-        vectors, bands = _stack(evidence)
+        return self._centre(*_stack(evidence))
+
+    def _centre(self, vectors: Floats, bands: Integers) -> Floats:
         if self.means is None:
             return vectors
         centred = vectors - self.means[bands]
@@ -89,20 +90,20 @@ class Backend:
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> "Backend":
         """Moves towards these speakers' statistics, as far as their number warrants."""
-        centred, (heard, bands) = self.centre(evidence), _stack(evidence)
+        heard, bands = _stack(evidence)
         labels = np.unique(speakers, return_inverse=True)[1]
-        n_dimensions = centred.shape[1]
+        n_dimensions = heard.shape[1]
         means = np.zeros((2, n_dimensions)) if self.means is None else self.means.astype(float)
-        vectors = centred + means[bands]
+        vectors = self._centre(heard, bands) + means[bands]  # less their channels' shifts
         for band in np.unique(bands):
             own = _speaker_means(vectors[bands == band], labels[bands == band])[np.unique(labels[bands == band])]
             means[band] = _blend(own.mean(axis=0), len(own), means[band], _MEAN_PRIOR_SPEAKERS)
         # Dimensions that a band leaves empty do not vary by channel; they are only missing.
         is_shared = heard[bands == 1].any(axis=0) | ~heard[bands == 0].all(axis=0) | (np.ptp(bands) == 0)
-        groupings = (labels, 2 * labels + bands)
-        deviations = np.where(
-            is_shared, *(deviations_from_speakers(vectors - means[bands], each) for each in groupings)
-        )
+        centred = vectors - means[bands]
+        across_bands = deviations_from_speakers(centred, labels)
+        within_bands = deviations_from_speakers(centred, 2 * labels + bands)
+        deviations = np.where(is_shared, across_bands, within_bands)
         scatter = deviations.T @ deviations
         prior = np.eye(n_dimensions) if self.whitening is None else covariance_for(self.whitening)
         found = scatter * (n_dimensions / max(np.trace(scatter), 1e-12))

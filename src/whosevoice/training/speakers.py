@@ -11,10 +11,9 @@ from torch.nn import functional
 from whosevoice.features import front_ends
 from whosevoice.features.front_ends import LOG_FLOOR, FrontEnd
 from whosevoice.progress import Progress, ignore_progress
+from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.network import NETWORK_FILE, load
-from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training.augment import RATE
-from whosevoice.training.back_ends import with_back_end
 from whosevoice.training.corpus import Corpus, build_corpus
 from whosevoice.training.network import N_DIMENSIONS, SpeakerNetwork
 from whosevoice.training.optimise import export, optimise
@@ -43,15 +42,15 @@ _MARGIN = 0.25
 _FULL_MARGIN_FROM = 0.3
 
 
-def train_recogniser(
+def train_system(
     kind: str,
     speech: Sequence[tuple[str, Floats]],
     noises: Sequence[Floats],
     n_steps: int | None,
     n_cores: int,
     progress: Progress = ignore_progress,
-) -> Recogniser:
-    """An uncalibrated `compact` or `coded`, from pairs of speaker and 16 kHz samples."""
+) -> EmbeddingSystem:
+    """`compact` or `coded` with no back end yet, from pairs of speaker and 16 kHz samples."""
     recipe = RECIPES[kind]
     hearing = front_ends.front_end(recipe.front_end)
     corpus = build_corpus(hearing, speech, noises, n_cores, progress)
@@ -61,8 +60,7 @@ def train_recogniser(
     model = quantise(train_speaker_network(hearing, corpus, recipe.width, n_steps, progress), corpus)
     if recipe.has_second_opinions:
         model = with_supervector(with_two_views(model, hearing, corpus), hearing, corpus)
-    system = with_back_end(load({NETWORK_FILE: model}, kind), speech, noises, n_cores, progress)
-    return Recogniser(kind, kind, system, None)
+    return load({NETWORK_FILE: model}, kind)
 
 
 def train_speaker_network(
