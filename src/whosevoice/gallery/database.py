@@ -56,19 +56,29 @@ GALLERY = Schema("gallery", int.from_bytes(b"whov"), FORMAT_VERSION, _TABLES, Ga
 
 
 class Database:
-    """One connection, shared between threads. The file is made by the first write, never by a read."""
+    """One connection, shared between threads. The file is made by the first write, never by a read.
+
+    Each transaction is with whatever file is at the path then, so one that was replaced or deleted is never used.
+    """
 
     def __init__(self, path: str | os.PathLike[str], schema: Schema = GALLERY) -> None:
         self.path, self._schema = Path(path), schema
         self.location = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (never raises)
         self._connection: sqlite3.Connection | None = None
+        self._opened_as: tuple[int, ...] | None = None
         self._lock, self._is_closing = threading.RLock(), False
 
     def exists(self) -> bool:
         return os.path.exists(self.location)  # noqa: PTH110 (opening it will name the cause)
 
-    def is_same_file(self, other: "Database") -> bool:
-        return self.location.samefile(other.location)
+    def inode(self) -> tuple[int, ...] | None:
+        """The same under any of the file's names, and None if there is no file."""
+        status = self._status()
+        return status and status[:2]
+
+    def revision(self, connection: sqlite3.Connection) -> object:
+        """Within a transaction. It changes whenever this or another process writes, replaces or deletes the file."""
+        return self._opened_as, connection.execute("PRAGMA data_version").fetchone(), connection.total_changes
 
     def close(self) -> None:
         self._is_closing = True
@@ -80,8 +90,9 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view. A file that does not exist yet reads as an empty one."""
-        with self._guarded():
-            if self._connection or self.exists():
+        with self.guarded():
+            self._close_if_changed()
+            if self._opened_as:
                 with self._transaction("BEGIN") as connection:
                     if self._has_schema(connection):
                         yield connection
@@ -94,13 +105,17 @@ class Database:
                 empty.close()
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """All of the block's changes are on the disk when it ends, or none is."""
-        with self._guarded():
+    def writing(self, exclusive: bool = False) -> Iterator[sqlite3.Connection]:
+        """All of the block's changes are on the disk when it ends, or none is.
+
+        With `exclusive`, it waits for readers before the block instead of after it.
+        """
+        with self.guarded():
             if not self.exists():
                 self.location.parent.mkdir(0o700, parents=True, exist_ok=True)
                 self.location.touch(0o600)
-            with self._transaction("BEGIN IMMEDIATE") as connection:
+            self._close_if_changed()
+            with self._transaction("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE") as connection:
                 if not self._has_schema(connection):
                     self.location.chmod(0o600)  # the empty file may be someone else's making
                     for statement in self._schema.tables:
@@ -111,14 +126,15 @@ class Database:
 
     def rewrite(self) -> None:
         """Rebuilds the file, since stale copies of deleted rows can outlive `secure_delete` in live pages."""
-        with self._guarded():
+        with self.guarded():
             self._when_free(self._connect(), "VACUUM")
 
     def refusal(self, cause: object) -> Error:
         return self._schema.error(f"{self.path}: {cause}")
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
+        """Keeps other threads out, and turns the block's SQLite and system errors into ones that name this file."""
         with self._lock:
             try:
                 yield
@@ -149,6 +165,20 @@ class Database:
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or self._is_closing or time.monotonic() > deadline:
                     raise
+
+    def _status(self) -> tuple[int, ...] | None:
+        try:
+            status = self.location.stat()
+        except (OSError, ValueError):  # opening it will name the cause
+            return None
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _close_if_changed(self) -> None:
+        """SQLite would stay with a deleted file, and keep its pages of one that `cp` has overwritten."""
+        if (status := self._status()) != self._opened_as and self._connection:
+            self._connection.close()
+            self._connection = None
+        self._opened_as = status
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:

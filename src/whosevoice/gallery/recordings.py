@@ -16,8 +16,8 @@ from whosevoice.media.recording import Recording
 from whosevoice.types import Evidence
 
 _CENSUS = """SELECT
-    (SELECT count(*) FROM recordings),
     (SELECT coalesce(max(id), 0) FROM recordings),
+    (SELECT CAST(coalesce(group_concat((id << 32 | speaker) || digest), '') AS BLOB) FROM recordings NOT INDEXED),
     (SELECT coalesce(group_concat(name, char(10)), '') || char(10) FROM (SELECT name FROM speakers ORDER BY id))"""
 
 
@@ -31,11 +31,14 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    """Enough of a gallery to tell later whether it has only grown. `names` has a line for each speaker."""
+    """Enough of a gallery to tell later whether it has only grown. Ids alone would fit its replacement too."""
 
-    n_recordings: int
     last_recording: int
+    recordings: bytes
     names: str
+
+    def extends(self, before: "Census") -> bool:
+        return self.recordings.startswith(before.recordings) and self.names.startswith(before.names)
 
 
 def add(
@@ -63,12 +66,9 @@ def add(
         return True
 
 
-def revision(database: Database) -> tuple[int, int, int]:
-    """Changes whenever this or another process writes."""
+def revision(database: Database) -> object:
     with database.reading() as connection:
-        (others,) = connection.execute("PRAGMA data_version").fetchone()
-        (pages,) = connection.execute("PRAGMA page_count").fetchone()
-        return others, connection.total_changes, pages
+        return database.revision(connection)
 
 
 def is_empty(database: Database) -> bool:
@@ -86,8 +86,10 @@ def digest(database: Database) -> str:
 def entries_since(database: Database, fingerprint: str, before: Census | None) -> tuple[list[Entry], Census, bool]:
     """Those added since `before` if the gallery has only grown, or else all. The flag says whether it has."""
     with database.reading() as connection:
-        now = Census(*connection.execute(_CENSUS).fetchone())
-        has_grown = before is not None and _has_only_grown(connection, before, now)
+        if (tie := read_tie(connection)) and tie[1] != fingerprint:
+            raise database.refusal(f"it is now voiceprint-only and tied to the system {tie[0]}; open it again")
+        now = _take_census(connection)
+        has_grown = before is not None and now.extends(before)
         rows = connection.execute(
             "SELECT recordings.id, name, evidence.speech_seconds, band, width, data FROM recordings"
             " JOIN speakers ON speakers.id = speaker"
@@ -102,15 +104,16 @@ def entries_since(database: Database, fingerprint: str, before: Census | None) -
     return found, now, has_grown
 
 
-def _has_only_grown(connection: sqlite3.Connection, before: Census, now: Census) -> bool:
-    """A recording's id is never used again, so a removal shows in the count."""
-    (n_new,) = connection.execute("SELECT count(*) FROM recordings WHERE id > ?", (before.last_recording,)).fetchone()
-    return now.n_recordings == before.n_recordings + n_new and now.names.startswith(before.names)
+def _take_census(connection: sqlite3.Connection) -> Census:
+    return Census(*connection.execute(_CENSUS).fetchone())
 
 
-def cache(database: Database, fingerprint: str, evidence: Mapping[int, Evidence]) -> None:
-    with database.writing() as connection:
-        _insert_evidence(connection, fingerprint, evidence)
+def cache(database: Database, fingerprint: str, evidence: Mapping[int, Evidence], census: Census | None = None) -> None:
+    """`census` is of the gallery that the ids came from. Nothing is saved in one where they may mean other sounds."""
+    if database.exists():
+        with database.writing() as connection:
+            if census is None or _take_census(connection).recordings.startswith(census.recordings):
+                _insert_evidence(connection, fingerprint, evidence)
 
 
 def load(database: Database, recording: int) -> Recording:
@@ -120,15 +123,17 @@ def load(database: Database, recording: int) -> Recording:
         for position in itertools.count():
             with database.reading() as connection:
                 piece = connection.execute(
-                    "SELECT scale, data FROM sound WHERE recording = ? AND position = ?", (recording, position)
+                    "SELECT scale, data FROM sound JOIN recordings ON id = recording"
+                    " WHERE recording = ? AND position = ? AND digest = ?",
+                    (recording, position, digest),
                 ).fetchone()
             if piece is None:
                 return
             yield piece
 
     with database.reading() as connection:
-        row = connection.execute("SELECT file, encoding, rate FROM recordings WHERE id = ?", (recording,))
-        file, encoding, rate = row.fetchone() or ("", "none", 8000)
+        row = connection.execute("SELECT file, encoding, rate, digest FROM recordings WHERE id = ?", (recording,))
+        file, encoding, rate, digest = row.fetchone() or ("", "none", 8000, b"")
     return sound.unpack(file, encoding, rate, pieces, str(database.path))
 
 
