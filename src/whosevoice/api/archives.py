@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from whosevoice.api.inputs import Pick, PickOptions, raising
 from whosevoice.api.jobs import HeardTalkers, TalkersJob
 from whosevoice.api.lists import PathLike
 from whosevoice.api.results import Failure
-from whosevoice.archive import store, tie
+from whosevoice.archive import aliases, store, tie
 from whosevoice.archive.search import rank
 from whosevoice.archive.store import Segment
 from whosevoice.archive.tasks import Task
@@ -100,25 +100,26 @@ def index_each(
         raise Error("an archive holds every talker; pick one when you search")
     with closing(store.open_archive(archive)) as database:
         recogniser, backend = tie.system_for(database, system)
-        keeper, own = _Keeper(database, recogniser, picked), database.location
+        batch = Batch(TalkersJob(recogniser, picked), _segments, count_cores(jobs), cluster)
+        keeper, own = _Keeper(database, recogniser, picked, batch.digest), database.location
         items = [_as_task(each) for each in inputs.expand(files, but=(own, f"{own}-journal"))]
         to_do = store.lacking(database, (item for item in items if isinstance(item, Task)), keeper.part)
-        finished = Batch(TalkersJob(recogniser, picked), _segments, count_cores(jobs), cluster).run(to_do)
+        finished = batch.run(to_do)
         yield from in_order(items, to_do, keeper.saved(finished), keeper.recall, partial(progress, "Indexing"))
         with one_thread_each():
             store.save_sketches(database, backend)
 
 
 def unindex(*files: PathLike, archive: PathLike, missing: bool = False) -> list[str]:
-    """Erases files, or the folders they are in, from an archive. Returns their absolute paths.
+    """Erases files, or the folders they are in, from an archive, with all that `index` reached through links there.
 
-    With `missing`, only those that no longer exist go, and naming none means all.
+    Returns their absolute paths. With `missing`, only those that no longer exist go, and naming none means all.
     """
     with closing(store.open_archive(archive)) as database:
         _require(database)
-        paths = store.paths_under(database, None) if missing and not files else []
+        paths = store.all_paths(database) if missing and not files else []
         for file in files:
-            if not (found := os.fspath(file) and store.paths_under(database, os.path.realpath(file))):
+            if not (found := os.fspath(file) and aliases.paths_under(database, os.fspath(file))):
                 raise database.refusal(f"it holds no file at or under {os.fspath(file)!r}")
             paths += found
         if paths := [path for path in dict.fromkeys(paths) if not (missing and os.path.exists(path))]:  # noqa: PTH110
@@ -155,8 +156,8 @@ def search(
 class _Keeper:
     """The archive's side of a batch. A file is heard again if another part of it is picked."""
 
-    def __init__(self, database: Database, recogniser: Recogniser, pick: Pick) -> None:
-        self._database, self._recogniser = database, recogniser
+    def __init__(self, database: Database, recogniser: Recogniser, pick: Pick, digest: Callable[[Task], str]) -> None:
+        self._database, self._recogniser, self._digest = database, recogniser, digest
         span = pick.span and [float(time) for time in pick.span]
         self.part = json.dumps([pick.channel, pick.ssrc, span, sorted((pick.payload_types or {}).items())], default=int)
 
@@ -174,11 +175,12 @@ class _Keeper:
     def _put(self, heard: dict[Task, list[Segment]], failed: list[Task]) -> dict[Task, bool]:
         if not (heard or get_tie(self._database)):
             return {}  # failures alone make no archive
+        digests = {task: self._digest(task) for task in heard}
         with self._database.writing() as connection:
             tie.write_tie(self._database, connection, self._recogniser)
             for task in failed:
                 store.drop_if_changed(connection, task)
-            return {task: store.put(connection, task, self.part, segments) for task, segments in heard.items()}
+            return {task: store.put(connection, task, self.part, heard[task], digests[task]) for task in heard}
 
 
 def _require(database: Database) -> None:

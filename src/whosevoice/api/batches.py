@@ -54,6 +54,10 @@ class Batch(Generic[H, R]):
                 work = self._with_helpers(cleanup) if self._repays_helpers(tasks) else partial(self._on_threads, pool)
                 yield from as_finished(pool, work, tasks, _AHEAD * self.n_cores)
 
+    def digest(self, task: Task) -> str:
+        """None is taken for a cluster, whose speed would otherwise be that at which this machine reads."""
+        return "" if self.cluster else task.digest()
+
     def _here(self, task: Task, spread: _Spread = map) -> Iterator[R | Failure]:
         """The streams of one capture can be spread over the cores too."""
         parts = as_list(or_failure(self.job.split)(task.source))

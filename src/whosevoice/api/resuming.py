@@ -43,7 +43,7 @@ def settings_of(
         digests = sorted((name, hashlib.sha256(data).digest()) for name, data in registry.to_files(recogniser).items())
         system = [recogniser.name, hashlib.sha256(repr(digests).encode()).hexdigest()[:16]]
     given = vars(pick) | options | {"payload_types": dict(pick.payload_types or {})}
-    given["turns"] = pick.turns and [(turns := Task.of(pick.turns)).path, turns.stamp]
+    given["turns"] = pick.turns and [(turns := Task.of(pick.turns)).path, turns.digest()]
     named = {f"choice of {name.replace('_', ' ')}": value for name, value in given.items()}
     return {"command": command, "release": version("whosevoice"), "system": system, "gallery": gallery} | named
 
@@ -66,15 +66,15 @@ def resumed(
         return journal.recall(task, from_json)
 
     finished = batch.run(to_do)
-    return in_order(items, to_do, _recorded(finished, journal) if journal else finished, recall, progress)
+    return in_order(items, to_do, _recorded(finished, journal, batch.digest) if journal else finished, recall, progress)
 
 
-def _recorded(finished: Finished[Any], journal: Journal) -> Finished[Any]:
+def _recorded(finished: Finished[Any], journal: Journal, digest: Callable[[Task], str]) -> Finished[Any]:
     """A file that failed is left out, so that the next run tries it again."""
     for group in finished:
         whole = [(task, list(results)) for task, results in group]
         journal.record(
-            (task, list(map(asdict, results)))
+            (task, digest(task), list(map(asdict, results)))
             for task, results in whole
             if not any(isinstance(result, Failure) for result in results)
         )

@@ -30,7 +30,7 @@ class Journal:
     def __init__(self, path: str | os.PathLike[str], settings: Mapping[str, object]) -> None:
         """`settings` is all that the results depend on. A file that was written with others is refused."""
         self._name = os.fspath(path)
-        self._lines: dict[tuple[str, str], tuple[str, int]] = {}
+        self._lines: dict[tuple[str, str], tuple[str, str, int]] = {}
         with file_errors(self._name):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             if Path(path).exists() and not Path(path).is_file():
@@ -47,23 +47,24 @@ class Journal:
             self._file.close()
 
     def has(self, task: Task) -> bool:
-        return self._lines.get((task.path or "", task.stem), (None, 0))[0] == task.stamp
+        line = self._lines.get((task.path or "", task.stem))
+        return line is not None and task.is_unchanged(*line[:2])
 
     def recall(self, task: Task, from_json: Callable[[Any, str], R]) -> list[R]:
         """`from_json` makes a result from its fields and the file's name in this run."""
         with file_errors(self._name):
-            self._file.seek(self._lines[task.path or "", task.stem][1])
+            self._file.seek(self._lines[task.path or "", task.stem][2])
             line = self._file.readline()
         try:
             return [from_json(fields, task.file) for fields in json.loads(line)["results"]]
         except (ValueError, KeyError, TypeError):
             raise FileError(self._name, f"its line for {task.file} is damaged; delete that line") from None
 
-    def record(self, finished: Iterable[tuple[Task, object]]) -> None:
-        """What is not a file on disk is left out, since it cannot be known again."""
+    def record(self, finished: Iterable[tuple[Task, str, object]]) -> None:
+        """Takes each file's digest and results. What is not on disk is left out, since it cannot be known again."""
         lines = (
-            {"path": task.path, "stem": task.stem, "stamp": task.stamp, "results": results}
-            for task, results in finished
+            {"path": task.path, "stem": task.stem, "stamp": task.stamp, "digest": digest, "results": results}
+            for task, digest, results in finished
             if task.path
         )
         self._append(b"".join(map(_as_line, lines)))
@@ -104,7 +105,7 @@ class Journal:
         for line in self._file:
             with suppress(ValueError, KeyError, TypeError):
                 fields = json.loads(line)
-                self._lines[fields["path"], fields["stem"]] = fields["stamp"], offset
+                self._lines[fields["path"], fields["stem"]] = str(fields["stamp"]), fields["digest"], offset
             offset += len(line)
         if not line.endswith(b"\n"):
             self._append(b"\n")

@@ -4,16 +4,18 @@ import hashlib
 import json
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from whosevoice.archive import aliases
 from whosevoice.archive.sketches import Sketches, sketch
-from whosevoice.archive.tasks import Task
+from whosevoice.archive.tasks import Task, size_and_time
 from whosevoice.errors import Error
 from whosevoice.gallery.database import Database, Schema
 from whosevoice.scoring.backend import Backend
@@ -57,15 +59,53 @@ class Segment:
     evidence: Evidence
 
 
+class _Stamp(NamedTuple):
+    """A file as it was indexed: its `Task`'s stamp and digest, and which part was picked, as a JSON list."""
+
+    stamp: str = ""
+    digest: str = ""
+    part: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "_Stamp":
+        head, bracket, rest = text.partition("[")
+        stamp, _, digest = head.strip().partition("/")
+        return cls(stamp, digest, bracket + rest)
+
+    def __str__(self) -> str:
+        return f"{self.stamp}/{self.digest} {self.part}"
+
+
 def open_archive(path: str | os.PathLike[str]) -> Database:
     is_folder = os.path.isdir(os.path.expanduser(path))  # noqa: PTH111, PTH112 (never raises)
     return Database(Path(path, FILE_IN_FOLDER) if is_folder else path, _SCHEMA)
 
 
 def lacking(archive: Database, tasks: Iterable[Task], part: str) -> list[Task]:
-    """Those that it does not hold as they now are. `part` describes what is picked from each file."""
+    """Those that it does not hold as they now are. Of the others, it notes any new inode or link."""
     with archive.reading() as connection:
-        return [task for task in tasks if not task.path or _find(connection, task.path)[1] != _stamp(task, part)]
+        known = {task: _find(connection, task.path or "")[1] for task in tasks}
+        # Release 0.2.0 stamped only size and time, which tell a file from the others unless one shares them.
+        are_old = any(old.stamp == size_and_time(task.stamp) for task, old in known.items() if old.stamp)
+        stamps = connection.execute("SELECT stamp FROM files") if are_old else ()
+        n_alike = Counter(size_and_time(stamp) for (stamp,) in stamps)
+    held = {
+        task: old
+        for task, old in known.items()
+        if task.path and old.part == part and _is_unchanged(task, old) and n_alike[old.stamp] < 2
+    }
+    restamped = [
+        (str(old._replace(stamp=task.stamp)), os.fsencode(task.path or ""), old.stamp + "%")
+        for task, old in held.items()
+        if old.stamp != task.stamp
+    ]
+    if (linked := aliases.unrecorded(archive, list(held))) or restamped:
+        with archive.writing() as connection:
+            aliases.add_table(connection)
+            connection.executemany("UPDATE files SET stamp = ? WHERE path = ? AND stamp LIKE ?", restamped)
+            for task in linked:
+                aliases.record(connection, task)
+    return [task for task in known if task not in held]
 
 
 def count_speech(archive: Database, path: str) -> tuple[int, float]:
@@ -75,37 +115,35 @@ def count_speech(archive: Database, path: str) -> tuple[int, float]:
         return connection.execute(query, (_find(connection, path)[0],)).fetchone()
 
 
-def put(connection: sqlite3.Connection, task: Task, part: str, segments: Iterable[Segment]) -> bool:
-    """Replaces what is known of a file, unless that is just this part of it as it now is."""
+def put(connection: sqlite3.Connection, task: Task, part: str, segments: Iterable[Segment], digest: str = "") -> bool:
+    """Replaces what is known of a file, unless that is just this part of it as it now is. Its aliases stay."""
     assert task.path
-    file, known = _find(connection, task.path)
-    if known == (stamp := _stamp(task, part)):
-        return False
-    connection.execute("DELETE FROM files WHERE id = ?", (file,))
-    names = os.fsencode(task.path), os.fsencode(task.file)
-    file = connection.execute("INSERT INTO files VALUES (NULL, ?, ?, ?)", (*names, stamp)).lastrowid
-    rows = ((file, json.dumps(each.details), *_to_row(each.evidence)) for each in segments)
-    connection.executemany("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?)", rows)
-    return True
+    aliases.add_table(connection)
+    _, old = _find(connection, task.path)
+    if is_new := (old.stamp, old.part) != (task.stamp, part):
+        connection.execute(
+            "INSERT INTO files VALUES (NULL, ?1, ?2, ?3) ON CONFLICT (path) DO UPDATE SET file = ?2, stamp = ?3",
+            (os.fsencode(task.path), os.fsencode(task.file), str(_Stamp(task.stamp, digest, part))),
+        )
+        file, _ = _find(connection, task.path)
+        connection.execute("DELETE FROM segments WHERE file = ?", (file,))
+        rows = ((file, json.dumps(each.details), *_to_row(each.evidence)) for each in segments)
+        connection.executemany("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+    aliases.record(connection, task)
+    return is_new
 
 
 def drop_if_changed(connection: sqlite3.Connection, task: Task) -> None:
     """Whichever part of the file was indexed, its times hold only for as long as the file stays the same."""
     assert task.path
-    file, known = _find(connection, task.path)
-    if known and not known.startswith(_stamp(task, part="")):
+    file, old = _find(connection, task.path)
+    if file and not _is_unchanged(task, old):
         connection.execute("DELETE FROM files WHERE id = ?", (file,))
 
 
-def paths_under(archive: Database, path: str | None) -> list[str]:
-    """The indexed file at this absolute path, or those in this folder, or all."""
-    query, values = "SELECT path FROM files", tuple[bytes, ...]()
-    if path is not None:
-        folder = os.fsencode(path.rstrip(os.sep))
-        query += " WHERE path = ? OR path > ? AND path < ?"
-        values = (folder, folder + os.sep.encode(), folder + bytes([ord(os.sep) + 1]))
+def all_paths(archive: Database) -> list[str]:
     with archive.reading() as connection:
-        return sorted(os.fsdecode(each) for (each,) in connection.execute(query, values))
+        return sorted(os.fsdecode(each) for (each,) in connection.execute("SELECT path FROM files"))
 
 
 def drop(archive: Database, paths: Iterable[str]) -> None:
@@ -172,13 +210,13 @@ def viewing(archive: Database) -> Iterator[View]:
         yield View(connection)
 
 
-def _stamp(task: Task, part: str) -> str:
-    return f"{task.stamp} {part}"
+def _is_unchanged(task: Task, old: _Stamp) -> bool:
+    return task.is_unchanged(old.stamp, old.digest) or old.stamp == size_and_time(task.stamp)
 
 
-def _find(connection: sqlite3.Connection, path: str) -> tuple[int | None, str | None]:
-    found = connection.execute("SELECT id, stamp FROM files WHERE path = ?", (os.fsencode(path),))
-    return found.fetchone() or (None, None)
+def _find(connection: sqlite3.Connection, path: str) -> tuple[int | None, _Stamp]:
+    found = connection.execute("SELECT id, stamp FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
+    return (found[0], _Stamp.parse(found[1])) if found else (None, _Stamp())
 
 
 def _key_of(backend: Backend) -> str:
