@@ -1,4 +1,5 @@
 import csv
+import os
 import socket
 import tracemalloc
 
@@ -73,6 +74,14 @@ def test_every_format_sample_agrees_with_libsndfile_or_its_index(data):
 def test_files_as_other_programs_save_them(ffmpeg, wav, tmp_path, name, options):
     ffmpeg("-i", wav, *options.split(), tmp_path / name)
     assert correlation(samples_of(tmp_path / name, 8000), samples_of(wav, 8000)) > 0.9
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.wav", "-c:a pcm_alaw"), ("a.mka", ""), ("a.ogg", ""), ("a.m4a", "")])
+def test_tags_that_are_not_utf_8_do_no_harm(ffmpeg, wav, tmp_path, name, options):
+    tag = os.fsdecode(b"title=caf\xe9")
+    ffmpeg("-i", wav, "-ar", 22050, "-metadata", tag, "-metadata:s:a", tag, *options.split(), tmp_path / name)
+    assert b"caf\xe9" in (tmp_path / name).read_bytes()
+    assert correlation(samples_of(tmp_path / name), samples_of(wav)) > 0.9
 
 
 @pytest.mark.parametrize("n_channels", [1, 2])

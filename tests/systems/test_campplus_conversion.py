@@ -1,5 +1,7 @@
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -138,10 +140,28 @@ def test_an_unknown_layout_keeps_the_original_and_is_tried_once(export, original
     model.graph.node.insert(at, helper.make_node("Max", [weights, weights], ["computed"]))
     monkeypatch.setenv("WHOSEVOICE_CACHE", str(tmp_path))
     first_answer = hear(model.SerializeToString())
-    monkeypatch.setattr(conversion, "convert", None)
-    assert hear(model.SerializeToString()) == first_answer
+    monkeypatch.setattr(conversion, "convert", again := Mock())
+    assert (hear(model.SerializeToString()), again.call_count) == (first_answer, 0)
     monkeypatch.setattr(pretrained, "_open", lambda *arguments: (original, True))
     assert hear(export) == pytest.approx(first_answer, abs=1e-5)
+
+
+@pytest.mark.parametrize(("step", "error"), [("load", TypeError), ("rebuild", MemoryError), ("rebuild", KeyError)])
+def test_an_unrelated_error_is_reported_and_leaves_nothing_in_the_cache(
+    export, monkeypatch, tmp_path, caplog, step, error
+):
+    monkeypatch.setenv("WHOSEVOICE_CACHE", str(tmp_path))
+    monkeypatch.setattr(conversion, step, Mock(side_effect=error("the real cause")))
+    assert len(hear(export)) == 192
+    assert "the real cause" in caplog.text
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_empty_entry_that_release_0_2_0_left_after_any_error_is_replaced(export, converted, conversions):
+    (path := cache.path_for(export)).parent.mkdir()
+    path.write_bytes(zlib.crc32(path.name.encode()).to_bytes(4))
+    hear(export)
+    assert (len(conversions), cache.read(path) == converted) == (1, True)
 
 
 def test_threads_and_later_runs_share_one_conversion(export, conversions, tmp_path):

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -151,12 +151,14 @@ def _open_with_ffmpeg(
     options = tuning | {"protocol_whitelist": "none", "format_whitelist": raw[0] if raw else _DEMUXERS}
     if raw and raw[0] != "g722":
         options["sample_rate"] = str(raw[1])
+    # PyAV 18 refuses tags that are not UTF-8 unless told otherwise. Later releases take them, and lack the argument.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
     @contextmanager
     def opened() -> Iterator[av.AudioStream]:
         with opener() as binary:
             try:
-                container = av.open(_Nameless(binary), "r", raw[0] if raw else None, options, metadata_errors="replace")
+                container = av.open(_Nameless(binary), "r", raw[0] if raw else None, options, **lenient)
             except av.FFmpegError:
                 raise FileError(file, "not audio, video or a capture in a known format, or damaged") from None
             with container:

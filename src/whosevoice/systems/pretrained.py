@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import threading
 from pathlib import Path
 
@@ -24,6 +25,8 @@ CAMPPLUS_FINGERPRINT = "campplus"
 CAMPPLUS_RESPONSE_FILE = WEIGHTS / "campplus-response.json"
 
 _converting = threading.Lock()
+
+log = logging.getLogger("whosevoice")
 
 
 def load(files: Files, name: str) -> EmbeddingSystem:
@@ -55,15 +58,27 @@ def _open(model: bytes | Path, name: str) -> tuple[Network, bool]:
         converted = cache.read(path)
         if not converted:
             original, is_campplus = _open_original(model, name)
-            if is_campplus and converted is None:
-                from whosevoice.systems.campplus.conversion import convert
-
-                content = model if isinstance(model, bytes) else model.read_bytes()
-                # An empty entry says that this export has been tried.
-                cache.write(path, converted := convert(content, original) or b"")
+            if is_campplus and not cache.is_unconvertible(path):
+                converted = _convert(model, original, path)
             if not converted:
                 return original, is_campplus
     return Network(converted, name, is_optimised=True), True
+
+
+def _convert(model: bytes | Path, original: Network, entry: Path) -> bytes | None:
+    """The cache keeps only what was found out about the export, so any other failure is tried again next time."""
+    try:
+        from whosevoice.systems.campplus.conversion import convert
+
+        converted = convert(model if isinstance(model, bytes) else model.read_bytes(), original)
+    except Exception as error:  # whatever went wrong, the original still serves
+        log.warning("%s runs more slowly this time, since converting it to 8 bits failed: %r", original.name, error)
+        return None
+    if converted:
+        cache.write(entry, converted)
+    else:
+        cache.mark_unconvertible(entry)
+    return converted
 
 
 def _open_original(model: bytes | Path, name: str) -> tuple[Network, bool]:

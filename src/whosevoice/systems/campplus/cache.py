@@ -15,6 +15,7 @@ from whosevoice.text import replacing
 
 _REVISION = 1  # raise it when the conversion changes
 _CHECK_BYTES = 4
+_UNCONVERTIBLE = ".unconvertible"
 
 
 def path_for(model: bytes | Path) -> Path:
@@ -28,16 +29,24 @@ def path_for(model: bytes | Path) -> Path:
 
 
 def read(path: Path) -> bytes | None:
-    """None if it is missing or damaged."""
+    """None if it is missing, empty or damaged."""
     with suppress(OSError), path.open("rb") as binary:
         check, content = binary.read(_CHECK_BYTES), binary.read()
-        return content if check == _check(path, content) else None
+        return content if content and check == _check(path, content) else None
     return None
 
 
 def write(path: Path, content: bytes) -> None:
     with suppress(FileError), replacing(path) as binary:
         binary.write(_check(path, content) + content)
+
+
+def is_unconvertible(path: Path) -> bool:
+    return os.path.exists(path.with_suffix(_UNCONVERTIBLE))  # noqa: PTH110 (never raises)
+
+
+def mark_unconvertible(path: Path) -> None:
+    write(path.with_suffix(_UNCONVERTIBLE), b"")
 
 
 def _check(path: Path, content: bytes) -> bytes:

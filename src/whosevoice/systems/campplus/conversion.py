@@ -12,6 +12,7 @@ from whosevoice.media.sources import load
 from whosevoice.parallel import one_thread_each
 from whosevoice.scoring.backend import unit_length
 from whosevoice.systems.campplus.layers import rebuild
+from whosevoice.systems.campplus.weights import UnknownLayout
 from whosevoice.types import Floats
 
 _TUNED_ON = ("voice-a.opus", "voice-b.opus", "message-a.opus", "message-b.opus", "message-c.opus")
@@ -25,17 +26,20 @@ log = logging.getLogger("whosevoice")
 
 
 def convert(model: bytes, original: Network) -> bytes | None:
-    """None if the export has a layout that we do not know, or the result disagrees with it."""
-    try:
-        with one_thread_each():  # sums then come out the same every time
-            speech = {file: _speech(file) for file in {*_TUNED_ON, *dict(_TRIED_ON)}}
+    """None if the export has a layout that we do not know, or the result disagrees with it.
+
+    An error that is raised says nothing about the export.
+    """
+    with one_thread_each():  # sums then come out the same every time
+        speech = {file: _speech(file) for file in {*_TUNED_ON, *dict(_TRIED_ON)}}
+        try:
             converted = rebuild(model, _clips([speech[file] for file in _TUNED_ON]))
-        trials = [extension.for_band(rows := speech[file][-n:], Filterbank().band(rows))[None] for file, n in _TRIED_ON]
-        network = Network(converted, original.name, is_optimised=True)
-        cosine = np.min([unit_length(network(each)[0]) @ unit_length(original(each).ravel()) for each in trials])
-    except Exception as error:  # whatever an unknown export does to the conversion, the original still serves
-        log.debug("%s cannot be converted to 8 bits: %r", original.name, error)
-        return None
+        except UnknownLayout as error:
+            log.debug("%s cannot be converted to 8 bits: %s", original.name, error)
+            return None
+    trials = [extension.for_band(rows := speech[file][-n:], Filterbank().band(rows))[None] for file, n in _TRIED_ON]
+    network = Network(converted, original.name, is_optimised=True)
+    cosine = np.min([unit_length(network(each)[0]) @ unit_length(original(each).ravel()) for each in trials])
     log.debug("%s in 8 bits has a cosine of %.4f to the original", original.name, cosine)
     return converted if cosine >= _LEAST_COSINE else None
 

@@ -16,6 +16,10 @@ from whosevoice.types import Floats
 _RESHAPING = ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Flatten")
 
 
+class UnknownLayout(Exception):
+    """The export does not hold CAM++'s layers in any way that we know."""
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """A convolution. `weights` is [n_out, n_in, *kernel]."""
@@ -37,7 +41,7 @@ class Normalisation:
 class Weights:
     """A normalisation that only follows a convolution is folded into it, as most exports have done already.
 
-    Asking for a layer that the model lacks raises `LookupError`.
+    Weights that are computed, or asking for a layer that the model lacks, raise `UnknownLayout`.
     """
 
     def __init__(self, model: bytes) -> None:
@@ -56,7 +60,7 @@ class Weights:
             elif node.op_type in _RESHAPING and is_sole_reader:
                 layers[output] = layers.pop(source)
             elif node.op_type == "Conv":
-                weights, *bias = (constants[name] for name in node.input[1:] if name)
+                weights, *bias = _parameters(node, constants)
                 layers[output] = Layer(weights, bias[0] if bias else np.zeros(len(weights), np.float32))
             elif node.op_type == "BatchNormalization" and is_sole_reader:
                 layers[output] = _fold(layers.pop(source), _normalisation(node, constants))
@@ -68,14 +72,25 @@ class Weights:
 
     def convolution(self, *shape: int) -> Layer:
         """The next of this shape."""
+        if not self._layers[shape]:
+            raise UnknownLayout(f"too few convolutions of shape {shape}")
         return self._layers[shape].popleft()
 
     def normalisation(self) -> Normalisation:
+        if not self._normalisations:
+            raise UnknownLayout("too few normalisations")
         return self._normalisations.popleft()
 
 
+def _parameters(node: onnx.NodeProto, constants: dict[str, Floats]) -> list[Floats]:
+    names = [name for name in node.input[1:] if name]
+    if any(name not in constants for name in names):
+        raise UnknownLayout(f"the parameters of a {node.op_type} are computed")
+    return [constants[name] for name in names]
+
+
 def _normalisation(node: onnx.NodeProto, constants: dict[str, Floats]) -> Normalisation:
-    gain, bias, mean, variance = (constants[name] for name in node.input[1:])
+    gain, bias, mean, variance = _parameters(node, constants)
     epsilon = next((each.f for each in node.attribute if each.name == "epsilon"), 1e-5)
     deviation = np.sqrt(variance + epsilon)
     return Normalisation(gain / deviation, bias - gain / deviation * mean, mean, deviation)
