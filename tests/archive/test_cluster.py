@@ -1,4 +1,5 @@
 import importlib.util
+import logging
 import socket
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def dask():
         missing("the extra `cluster`")
 
 
-def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, fill, stereo, heard, tmp_path):
+def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, fill, stereo, heard, tmp_path, caplog):
     """One test, since a cluster is slow to start."""
     files = [fill(48), stereo, "gone.wav", stereo.read_bytes()]
     few = [stereo, "calls/000.wav", "calls/001.wav"]
@@ -44,9 +45,13 @@ def test_real_workers_give_the_local_results_though_one_is_killed(dask, voices, 
 
         results = voices.identify_each(files * 9, cluster=cluster.address)
         next(results)
+        logging.getLogger("distributed").addHandler(caplog.handler)
+        caplog.clear()
         cluster.scheduler.kill()
         with pytest.raises(Error, match="the cluster failed"):
             list(results)
+        logging.getLogger("distributed").removeHandler(caplog.handler)
+        assert caplog.text == ""
     assert {path: path.read_bytes() for path in Path("speech").glob("*/*.wav")} == extracted
     assert whosevoice.search(few[1], "there.db") == whosevoice.search(few[1], "here.db")
 

@@ -25,6 +25,7 @@ _CONNECT_SECONDS = 10
 _LEAST_THREADS = 16
 _BUNDLE_FILES, _BUNDLE_BYTES = 8, 4 << 20
 _BUNDLES_FOR_A_THREAD = 2
+_DASK_LOGS = [logging.getLogger(f"distributed.{name}") for name in ("batched", "client", "core")]
 
 log = logging.getLogger("whosevoice")
 
@@ -47,6 +48,9 @@ class Cluster:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # Dask's errors have no common base
             raise Error(f"{address}: cannot connect to a Dask scheduler there ({str(error) or 'no answer'})") from None
+        # The client's thread logs a traceback for a lost scheduler, which `_errors` reports in one line.
+        assert self._client.loop
+        self._client.loop.add_callback(self._silence_this_thread)
         try:
             with self._errors(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
                 n_threads = sum(self._client.nthreads().values())
@@ -83,6 +87,16 @@ class Cluster:
 
     def close(self) -> None:
         self._client.close()
+        for each in _DASK_LOGS:
+            each.removeFilter(self._is_from_another_thread)
+
+    def _silence_this_thread(self) -> None:
+        self._silenced = threading.get_ident()
+        for each in _DASK_LOGS:
+            each.addFilter(self._is_from_another_thread)
+
+    def _is_from_another_thread(self, record: logging.LogRecord) -> bool:
+        return record.thread != self._silenced
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
