@@ -2,6 +2,7 @@
 
 import csv
 import io
+import queue
 import re
 import shutil
 
@@ -12,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import whosevoice
 from tests.conftest import missing
 from tests.media.voip import build
-from tests.server.servers import CHROMIUM_FLAGS, TOKEN, send
+from tests.server.servers import CHROMIUM_FLAGS, TOKEN, send, serving
 from tests.sounds import CALL_B, MESSAGE_A, STRANGER, VOICE_A, samples_of
 
 MARKUP = "<img src=x onerror=alert(1)> 李/&"
@@ -228,3 +229,14 @@ def test_the_page_locks_without_the_token_and_the_docs_need_no_network(page, cli
     [line] = answer.value.json()
     documented = client.get("/openapi.json").json()["components"]["schemas"]["Identification"]["properties"]
     assert (line["speaker"], line.keys()) == ("A", documented.keys())
+
+
+@pytest.mark.parametrize("socket_table", [None, "absent"])
+def test_the_browser_that_serve_opens_arrives_unlocked(browser, gallery, monkeypatch, socket_table):
+    opened = queue.Queue()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    if socket_table:
+        monkeypatch.setattr("whosevoice.server.browser._SOCKET_TABLE", socket_table)
+    with serving(gallery, open_browser=True), browser.new_page() as page:
+        page.goto(opened.get(timeout=120))
+        expect(page.locator("#system")).to_contain_text("compact")

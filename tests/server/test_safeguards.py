@@ -1,11 +1,16 @@
 import json
+import os
+import queue
 import signal
 import socket
 import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import httpx
 import numpy as np
 import pytest
 import soundfile
@@ -135,6 +140,97 @@ def test_a_stalled_upload_or_stream_is_ended(gallery):
             assert status_of(connection) == 408
         with connect_live(client) as live:
             assert "sent nothing" in live.recv(120)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        b"GET / HTTP/1.1\r\nHost: localhost\r\nX-Unfinished: ",
+        b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\nGET / HTTP/1.1\r\nX-Unfinished: ",
+        b"POST /api/identify HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\n",
+    ],
+    ids=["nothing", "half a head", "half a second head", "a refused body"],
+)
+def test_an_idle_or_half_sent_connection_is_ended_though_it_trickles(gallery, sent):
+    with (
+        serving(gallery, limits=Limits(idle_seconds=0.3)) as client,
+        socket.create_connection(("127.0.0.1", client.base_url.port), timeout=0.1) as connection,
+    ):
+        connection.sendall(sent)
+        for _ in range(100):
+            try:
+                connection.sendall(b"x" if sent else b"")
+                if not connection.recv(1 << 16):
+                    return
+            except TimeoutError:
+                continue
+            except ConnectionError:
+                return
+        pytest.fail("the connection is still open")
+
+
+def test_a_client_that_reads_no_answer_loses_it(gallery, temporary, monkeypatch):
+    def write_zeros(voices, recording, output):
+        output.parent.mkdir()
+        output.write_bytes(bytes(50_000_000))
+
+    monkeypatch.setattr(whosevoice.Gallery, "write_recording", write_zeros)
+    with serving(gallery, limits=Limits(idle_seconds=0.3)) as client, client.stream("GET", "/api/recordings/1") as got:
+        assert got.status_code == 200
+        eventually(lambda: not uploads_in(temporary))
+
+
+def test_a_slow_job_or_a_busy_stream_is_not_taken_for_a_stall(gallery, held):
+    with serving(gallery, limits=Limits(idle_seconds=1)) as client, ThreadPoolExecutor() as pool:
+        slow = pool.submit(send, client, "timeline", MESSAGE_A)
+        assert held.started.wait(120)
+        threading.Timer(1.5, held.release.set).start()
+        assert "diarization" in slow.result().text
+        with connect_live(client) as live:
+            for _ in range(15):
+                live.send(bytes(320))
+                time.sleep(0.1)
+            live.send("end")
+            assert json.loads(live.recv(120))["final"]
+
+
+def test_a_name_that_is_not_utf_8_is_refused(client):
+    sound = ("a.opus", MESSAGE_A.read_bytes())
+
+    def enrol(*name):
+        return client.post("/api/enroll", files={"name": (None, *name), "file": sound})
+
+    for answer in (
+        enrol("Иван".encode("cp1251")),
+        enrol(b"Zo\xeb", "text/plain; charset=unheard-of"),
+        client.patch("/api/speakers?name=A&new_name=Zo%EB"),
+    ):
+        assert (answer.status_code, "UTF-8" in answer.json()["error"]) == (422, True)
+    assert enrol("Иван".encode()).is_success and enrol(b"Zo\xeb", "text/plain; charset=ISO-8859-1").is_success
+    assert [each["speaker"] for each in client.get("/api/speakers").json()] == ["A", "B", "Zoë", "Иван"]
+
+
+def test_a_deleted_gallery_is_no_longer_served(client, gallery):
+    assert send(client, "identify", MESSAGE_A).json()[0]["speaker"] == "A"
+    gallery.unlink()
+    assert (client.get("/api/speakers").json(), client.get("/api/recordings/1").status_code) == ([], 404)
+    assert send(client, "identify", MESSAGE_A).status_code == 409
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has confined browsers")
+def test_the_browser_gets_an_address_that_works_once_and_only_for_this_user(gallery, monkeypatch):
+    opened = queue.Queue()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    with serving(gallery, open_browser=True) as client, httpx.Client(trust_env=False) as browser:
+        url = opened.get(timeout=120)
+        assert url.startswith("http://127.0.0.1:") and client.link.partition("=")[2] not in url
+        assert browser.get(url[:-1]).status_code == 403
+        with monkeypatch.context() as patch:
+            patch.setattr("os.geteuid", lambda: os.getuid() + 1)
+            assert browser.get(url).status_code == 403
+        assert browser.get(url).headers["location"] == client.link
+        assert browser.get(url).status_code == 403
 
 
 def test_a_request_too_many_is_refused_unread(gallery, held):

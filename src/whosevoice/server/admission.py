@@ -44,7 +44,8 @@ class Admission:
                 async with asyncio.timeout(limits.idle_seconds if has_more else None):
                     message = await receive()
             except TimeoutError:
-                raise HTTPException(408, f"the upload sent nothing for {limits.idle_seconds:g} s") from None
+                cause = f"the upload sent nothing for {limits.idle_seconds:g} s"
+                raise HTTPException(408, cause, {"Connection": "close"}) from None
             has_more = message.get("more_body", False)
             n_received += len(message.get("body", b""))
             reserve(n_received)

@@ -15,12 +15,13 @@ from whosevoice.api.presentation import evidence_in_words
 from whosevoice.api.turn_files import format_turns
 from whosevoice.server import forms
 from whosevoice.server.answers import Answer, as_line
+from whosevoice.server.decoding import StrictRoute
 from whosevoice.server.forms import MULTIPART, SINGLE_FILES
 from whosevoice.server.limits import TIMELINE_SOURCES
 from whosevoice.server.refusals import EXPECTED
 from whosevoice.server.work import Saved, TheWork, Work, name_of
 
-router = APIRouter(tags=["Conversations"])
+router = APIRouter(route_class=StrictRoute, tags=["Conversations"])
 
 _PROGRESS_SECONDS = 0.25
 

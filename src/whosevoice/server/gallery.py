@@ -8,10 +8,11 @@ from starlette.responses import FileResponse
 from whosevoice.errors import FileError
 from whosevoice.gallery.speakers import EnrolledRecording, Speaker
 from whosevoice.server import forms
+from whosevoice.server.decoding import StrictRoute
 from whosevoice.server.service import TheService
 from whosevoice.server.work import TheWork
 
-router = APIRouter(tags=["Gallery"], dependencies=[forms.NO_REPEATS])
+router = APIRouter(route_class=StrictRoute, tags=["Gallery"], dependencies=[forms.NO_REPEATS])
 
 _Id = Annotated[int, Path(ge=0, lt=1 << 63)]
 _Person = Annotated[forms.Person, Query()]

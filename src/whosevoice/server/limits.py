@@ -15,7 +15,7 @@ class Limits:
     """Those of them that are long, running or waiting."""
     live_streams: int = 32
     idle_seconds: float = 60
-    """How long an upload or a live stream may send nothing."""
+    """How long a client may take over a request's head, or stall in an upload, a live stream or an answer."""
 
 
 JSON_BYTES = 16_000_000

@@ -10,10 +10,11 @@ from whosevoice.api.presentation import json_fields
 from whosevoice.api.reports import Report, report
 from whosevoice.server import forms
 from whosevoice.server.answers import Answer
+from whosevoice.server.decoding import StrictRoute
 from whosevoice.server.forms import MANY_FILES, MULTIPART, SINGLE_FILES
 from whosevoice.server.work import Saved, TheWork, Work, name_of
 
-router = APIRouter(tags=["Recognition"])
+router = APIRouter(route_class=StrictRoute, tags=["Recognition"])
 
 
 @router.post("/enroll", response_model=list[whosevoice.Enrolment], **MANY_FILES)

@@ -7,12 +7,11 @@ import re
 import secrets
 import socket
 import threading
-import webbrowser
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from html import escape
-from pathlib import Path
+from contextlib import closing, nullcontext, suppress
+from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
@@ -21,6 +20,8 @@ from whosevoice.api.voices import Voices
 from whosevoice.errors import Error
 from whosevoice.parallel import count_cores, one_thread_each
 from whosevoice.server.app import build_app
+from whosevoice.server.browser import opened_in_browser
+from whosevoice.server.connections import TimedProtocol
 from whosevoice.server.limits import MESSAGE_BYTES, Limits
 from whosevoice.server.scratch import scratch_folder
 from whosevoice.server.service import Service
@@ -62,8 +63,10 @@ def serve(
         voices.matcher.recogniser.warn_if_uncalibrated()
         if voices.speakers():
             voices.matcher.enrolled()
+        protocol: Any = partial(TimedProtocol, idle_seconds=service.limits.idle_seconds)
         config = uvicorn.Config(
             build_app(service, token, [host, *allowed_hosts]),
+            http=protocol,
             lifespan="off",
             log_config=None,
             log_level="error",  # anything more would log URLs, which hold names
@@ -76,10 +79,9 @@ def serve(
         )
         # A browser never sends what follows the #, so no log or referrer can hold it.
         link = f"{_origin(listener)}/#token={quote(token, safe='')}"
-        if open_browser:
-            _open_in_browser(link, scratch.with_name("open.html"))
-        ready(link)
-        _run(uvicorn.Server(config), listener, stop or threading.Event())
+        with opened_in_browser(link, scratch.with_name("open.html")) if open_browser else nullcontext():
+            ready(link)
+            _run(uvicorn.Server(config), listener, stop or threading.Event())
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -101,12 +103,6 @@ def _origin(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _open_in_browser(link: str, private_page: Path) -> None:
-    """By way of a private file, since other users of the machine can read a browser's command line."""
-    private_page.write_text(f'<meta http-equiv="refresh" content="0;url={escape(link)}">', "utf-8")
-    threading.Thread(target=webbrowser.open, args=[private_page.as_uri()], daemon=True).start()
 
 
 def _run(server: uvicorn.Server, listener: socket.socket, stop: threading.Event) -> None:
