@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import fft
 
+from whosevoice.compiling import cached_njit
 from whosevoice.media.recording import Recording, regroup
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Integers
 
@@ -116,7 +116,7 @@ def _best_path(blocks: Iterator[_Candidates]) -> Iterator[Floats]:
     yield search(waiting)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@cached_njit(fastmath=True)
 def _cut_frames(samples: Floats, centres: Integers, window: Floats, period: int, frames: Floats, peaks: Floats) -> None:
     half = len(window) // 2
     for row, centre in enumerate(centres):
@@ -133,7 +133,7 @@ def _cut_frames(samples: Floats, centres: Integers, window: Floats, period: int,
         peaks[row] = peak
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached_njit(fastmath=True, error_model="numpy")
 def _find_candidates(
     correlations: Floats,
     corrections: Floats,
@@ -182,7 +182,7 @@ def _find_candidates(
                 counts[row] += 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_njit(error_model="numpy")
 def _viterbi(octaves: Floats, strengths: Floats, counts: Integers) -> Floats:
     n_frames = len(counts)
     sources = np.zeros((n_frames, _N_CANDIDATES), np.uint8)

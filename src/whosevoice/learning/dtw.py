@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from whosevoice.compiling import cached_njit
 from whosevoice.types import Floats
 
 _DIMENSIONS_PER_PASS = 5
@@ -82,7 +82,7 @@ def _interleave(sequences: list[Floats]) -> Floats:
     return interleaved.reshape(n_rows, -1)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached_njit(fastmath=True, error_model="numpy")
 def _warp(test: Floats, backwards: Floats, n_lanes: int, band: float, scratch: Floats) -> int:
     """Run the recursion on Euclidean distances, and return the row of `scratch` with the last anti-diagonal.
 

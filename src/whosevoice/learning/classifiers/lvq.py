@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from sklearn.utils import check_random_state
 
+from whosevoice.compiling import cached_njit
 from whosevoice.learning.classifiers.base import by_class
 from whosevoice.learning.classifiers.codebooks import VectorQuantiser, codebook
 from whosevoice.types import Floats, Integers
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@cached_njit(fastmath=True)
 def present(X: Floats, labels: Integers, order: Integers, rates: Floats, centres: Floats, owners: Integers) -> None:
     """Each sample in `order` draws the nearest centre if that is of its class, and repels it if not."""
     for step in range(len(order)):

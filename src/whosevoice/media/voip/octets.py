@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from whosevoice.compiling import cached_njit
+
 Octets = NDArray[np.uint8]
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -14,7 +16,7 @@ _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
-compiled: _Decorator = njit(cache=True, nogil=True, **_OPTIONS)
+compiled: _Decorator = cached_njit(**_OPTIONS)
 inner: _Decorator = njit(**_INNER)
 """Only for compiled callers, and cached as a part of them."""
 
