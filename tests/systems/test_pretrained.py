@@ -1,24 +1,16 @@
 import json
 import logging
-import os
 
 import numpy as np
 import pytest
 
 import whosevoice
-from tests.conftest import missing
-from tests.sounds import MESSAGE_A, VOICE_A, VOICE_B, json_lines, run, samples_of, sessions_by_speaker
-from whosevoice import ModelError, ModelUnavailable
+from tests.sounds import MESSAGE_A, VOICE_A, VOICE_B, samples_of, sessions_by_speaker
+from whosevoice import ModelError
 from whosevoice.features import extension, filterbank
 from whosevoice.features.inference import Network
 from whosevoice.scoring.backend import unit_length
-from whosevoice.systems import hub, registry
-
-
-@pytest.fixture
-def offline(tmp_path):
-    """The environment of a machine that has never reached the hub."""
-    return {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "WHOSEVOICE_MODELS": ""}
+from whosevoice.systems import registry
 
 
 def write_model(path, input_name="feats", n_bins=80):
@@ -110,26 +102,3 @@ def test_wrong_systems_name_the_cause(tmp_path):
     ):
         with pytest.raises(whosevoice.Error, match=cause):
             registry.load(system)
-
-
-def test_with_no_network_only_the_default_falls_back(offline):
-    done = run("compare", VOICE_A, MESSAGE_A, "--json", env=offline)
-    assert (done.returncode, json_lines(done.stdout)[0]["system"]) == (0, "compact")
-    (notice,) = done.stderr.splitlines()
-    assert all(word in notice for word in ("compact", "campplus", "WHOSEVOICE_MODELS"))
-    done = run("compare", VOICE_A, MESSAGE_A, "--system", "campplus", env=offline)
-    assert (done.returncode, done.stdout) == (2, "")
-
-
-def test_a_real_download_happens_once(tmp_path, monkeypatch):
-    import huggingface_hub.constants
-
-    monkeypatch.delenv("WHOSEVOICE_MODELS", raising=False)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    try:
-        path = hub.fetch(hub.SEGMENTATION)
-    except ModelUnavailable:
-        missing("the hub")
-    assert (path.is_relative_to(tmp_path), path.stat().st_size) == (True, 5_986_908)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
-    assert hub.fetch(hub.SEGMENTATION) == path

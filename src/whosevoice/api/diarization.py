@@ -28,6 +28,7 @@ from whosevoice.media.sources import STANDARD_INPUT, Source, is_folder, is_pipe,
 from whosevoice.parallel import count_cores
 from whosevoice.progress import Progress, ignore_progress
 from whosevoice.scoring.decisions import FALSE_ACCEPT, check_rate
+from whosevoice.systems import registry
 
 MAX_SPEAKERS = 100
 
@@ -115,6 +116,8 @@ def diarize_each(
         elif name_talkers and isinstance(gallery, str | os.PathLike):
             log.info("Nobody is enrolled in %s, so no talker is named", voices.path)
         recogniser = voices.matcher.recogniser if matcher or method == "neural" else None
+        if resume is not None:
+            registry.check_chosen(recogniser, resume)
         job = TurnsJob(recogniser, picked.from_anywhere() if cluster else picked, method, speakers, bool(matcher))
         if not (is_batch or cluster):
             job = replace(job, jobs=jobs, progress=progress)

@@ -102,6 +102,7 @@ class Voices(Gallery):
         matcher, picked = self.matcher, Pick(**pick)
         recogniser, tie = matcher.recogniser, None
         if self._voiceprint_only or self.tied_to:
+            registry.check_chosen(recogniser, self.path)
             tie = Tie(recogniser.name, matcher.fingerprint, lambda: registry.to_files(recogniser))
 
         def prepare(item: tuple[str, Source]) -> tuple[str, Packed, Evidence]:
@@ -147,6 +148,8 @@ class Voices(Gallery):
         """
         self._prepare_to_decide(false_accept)
         picked, matcher = Pick(**pick), self.matcher
+        if resume is not None:
+            registry.check_chosen(matcher.recogniser, resume)
         job = TalkersJob(matcher.recogniser, picked.from_anywhere() if cluster else picked)
         batch = Batch(job, partial(self._answers, false_accept), self._jobs, cluster)
 

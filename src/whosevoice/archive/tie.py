@@ -28,6 +28,7 @@ def system_for(archive: Database, system: str | os.PathLike[str] | None) -> tupl
         recogniser = _load_copy(tuple(tie.files().items()), tie.name)
     else:
         recogniser = registry.load(name)
+        registry.check_chosen(recogniser, archive.path)
     if backend := backend_of(recogniser):
         if tie:
             _check(archive, tie.name, tie.fingerprint, recogniser)

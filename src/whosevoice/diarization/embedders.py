@@ -2,7 +2,6 @@
 
 import logging
 
-from whosevoice.errors import ModelUnavailable
 from whosevoice.systems import registry
 from whosevoice.systems.embedding import EmbeddingSystem
 from whosevoice.systems.recogniser import Recogniser
@@ -17,10 +16,7 @@ def calibrated_embedder(recogniser: Recogniser) -> tuple[Recogniser, EmbeddingSy
     """Sorting pieces takes vectors and likelihood ratios. The default system stands in for one that lacks either."""
     embedder = recogniser
     if not (isinstance(embedder.system, EmbeddingSystem) and embedder.calibration):
-        try:
-            embedder = registry.load("campplus")
-        except ModelUnavailable:
-            embedder = registry.load("compact")
+        embedder = registry.default()
         log.info("Telling talkers apart with %s, since %s gives no calibrated vectors", embedder.name, recogniser.name)
     assert isinstance(embedder.system, EmbeddingSystem)
     return embedder, embedder.system

@@ -1,10 +1,15 @@
 """Finds pretrained models: in the user's folder, in the hub's cache, or by downloading them once."""
 
+import hashlib
 import os
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from whosevoice.errors import ModelError, ModelUnavailable
+import platformdirs
+
+from whosevoice.errors import FileError, ModelError, ModelUnavailable
+from whosevoice.text import replacing
 
 
 @dataclass(frozen=True)
@@ -38,29 +43,58 @@ def parse_hub_name(name: str) -> HubFile:
     return HubFile(f"{parts[0]}/{parts[1]}", parts[2])
 
 
+def cache_folder() -> Path:
+    """Our own, for what can be worked out again."""
+    folder = os.environ.get("WHOSEVOICE_CACHE") or platformdirs.user_cache_dir("whosevoice", appauthor=False)
+    return Path(folder).expanduser()
+
+
 def fetch(model: HubFile) -> Path:
     """Touches the network only if the model is not yet on this machine."""
     folder = os.environ.get("WHOSEVOICE_MODELS")
     if folder and model.local_name and (local := Path(folder, model.local_name).expanduser()).is_file():
         return local
-    import huggingface_hub.constants
+    if not model.revision:
+        return _ask_client(model)
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    if model.revision:  # the cache's documented layout saves importing the client, which takes 0.1 s
-        stored = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{model.repository.replace('/', '--')}")
-        if os.path.isfile(pinned := stored / "snapshots" / model.revision / model.file):  # noqa: PTH113
-            return pinned
+    # Importing the client takes a third of a short command, and its answer for a pinned revision does not change.
+    key = hashlib.sha256(ascii((HF_HUB_CACHE, *astuple(model))).encode()).hexdigest()[:24]
+    note = cache_folder() / f"hub-{key}.path"
+    with suppress(OSError):
+        if (noted := Path(os.fsdecode(note.read_bytes()))).is_file():
+            return noted
+    path = _ask_client(model)
+    with suppress(FileError), replacing(note) as binary:
+        binary.write(os.fsencode(path))
+    return path
+
+
+def _ask_client(model: HubFile) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     try:
-        cached = huggingface_hub.try_to_load_from_cache(model.repository, model.file, revision=model.revision)
-        if isinstance(cached, str):
-            return Path(cached)
-        # With no network, a download is retried for 23 s or more. This question is asked only once.
-        url = huggingface_hub.hf_hub_url(model.repository, model.file, revision=model.revision)
-        huggingface_hub.get_hf_file_metadata(url, timeout=10)
-        path = huggingface_hub.hf_hub_download(model.repository, model.file, revision=model.revision)
+        # The cache comes first, or a model that is not pinned could change between two commands.
+        found = try_to_load_from_cache(model.repository, model.file, revision=model.revision)
+        if not isinstance(found, str):
+            found = hf_hub_download(model.repository, model.file, revision=model.revision)
     except Exception as error:  # the client passes on its HTTP library's errors, which have no common base
         remedy = f", or put it in $WHOSEVOICE_MODELS as {model.local_name}" if model.local_name else ""
         raise ModelUnavailable(
-            f"cannot download {model.file} from huggingface.co/{model.repository}"
-            f" ({type(error).__name__}); try again with access to the hub{remedy}"
+            f"cannot download {model.file} from the Hugging Face repository {model.repository}"
+            f" ({_cause(error)}); try again with access to the hub{remedy}"
         ) from None
-    return Path(path)
+    return Path(found)
+
+
+def _cause(error: BaseException) -> str:
+    """The client wraps most failures in one error, which only says to check the connection."""
+    from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
+
+    if isinstance(error, LocalEntryNotFoundError):
+        error = error.__cause__ or error
+    if isinstance(error, OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the hub answered {response.status_code} {response.reason_phrase}"
+    return " ".join(f"{type(error).__name__}: {error}".split())

@@ -4,8 +4,9 @@ import importlib
 import json
 import logging
 import os
+import threading
 from collections import ChainMap
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -33,7 +34,26 @@ _NEVER_LEFT_OUT = {
 }
 _OTHER_KINDS = {_FOREIGN_MODEL: "campplus", FUSION: "mitll"}
 
+_finding_default = threading.Lock()
+
 log = logging.getLogger("whosevoice")
+
+
+@dataclass(frozen=True)
+class Fallback(Recogniser):
+    """`compact`, where nobody chose it. `cause` says why the default could not be had."""
+
+    cause: str = field(kw_only=True)
+
+
+def check_chosen(recogniser: Recogniser | None, store: str | os.PathLike[str]) -> None:
+    """For whatever will stay tied to a system. One failed download must not make that choice for the user."""
+    if isinstance(recogniser, Fallback):
+        _default.cache_clear()  # so that trying again asks the hub again
+        raise ModelUnavailable(
+            f"{os.fspath(store)}: it would stay tied to {recogniser.name}, which only stands in for campplus. To accept"
+            f" that, give --system {recogniser.name}. For campplus: {recogniser.cause}"
+        )
 
 
 def chosen_name(system: str | os.PathLike[str] | None) -> str | None:
@@ -46,7 +66,7 @@ def load(system: str | os.PathLike[str] | Recogniser | None = None) -> Recognise
         return system
     name = chosen_name(system)
     if name is None:
-        return _default(os.environ.get("WHOSEVOICE_MODELS"))
+        return default()
     if name in SYSTEMS:
         return _shipped(name, os.environ.get("WHOSEVOICE_MODELS"))
     if name.startswith("hf:"):
@@ -64,6 +84,12 @@ def load(system: str | os.PathLike[str] | Recogniser | None = None) -> Recognise
     )
 
 
+def default() -> Recogniser:
+    """`campplus`, or else a `Fallback`, with a notice."""
+    with _finding_default:  # or each thread of a batch would try the download
+        return _default(os.environ.get("WHOSEVOICE_MODELS"))
+
+
 def names_a_fusion(name: str) -> bool:
     return "+" in name and not os.path.exists(name)  # noqa: PTH110 (never raises)
 
@@ -74,7 +100,8 @@ def _default(models_folder: str | None) -> Recogniser:
         return _shipped("campplus", models_folder)
     except ModelUnavailable as error:
         log.warning("Using compact, not the more accurate campplus: %s", error)
-        return _shipped("compact", models_folder)
+        compact = _shipped("compact", models_folder)
+        return Fallback(*(getattr(compact, each.name) for each in fields(compact)), cause=str(error))
 
 
 @cache
@@ -159,6 +186,7 @@ def check_new_folder(folder: str | os.PathLike[str]) -> None:
 
 
 def save(recogniser: Recogniser, folder: str | os.PathLike[str]) -> None:
+    check_chosen(recogniser, folder)
     for name, content in to_files(recogniser).items():
         with replacing(Path(folder, name)) as file:
             file.write(content)

@@ -7,10 +7,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from whosevoice.errors import FileError
 from whosevoice.features.inference import runtime_version
+from whosevoice.systems.hub import cache_folder
 from whosevoice.text import replacing
 
 _REVISION = 1  # raise it when the conversion changes
@@ -23,9 +22,8 @@ def path_for(model: bytes | Path) -> Path:
     if isinstance(model, Path):
         found = model.stat()
         model = ascii((model.resolve(), found.st_size, found.st_mtime_ns)).encode()
-    folder = os.environ.get("WHOSEVOICE_CACHE") or platformdirs.user_cache_dir("whosevoice", appauthor=False)
     key = f"{hashlib.sha256(model).hexdigest()[:24]}-{_REVISION}-{runtime_version()}-{platform.machine()}"
-    return Path(folder).expanduser() / f"campplus-{key}.bin"
+    return cache_folder() / f"campplus-{key}.bin"
 
 
 def read(path: Path) -> bytes | None:
