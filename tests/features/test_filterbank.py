@@ -11,17 +11,21 @@ from whosevoice.features.speech import speech_blocks
 from whosevoice.media.recording import from_samples
 
 
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
 @pytest.mark.parametrize("window", ["povey", "hamming"])
-def test_agrees_with_kaldi_whatever_the_blocks(window):
-    speech = samples_of(MESSAGE_A) * 32768 + 100
+def test_agrees_with_kaldi_whatever_the_blocks(window, rate):
+    speech = samples_of(MESSAGE_A, rate) * 32768 + 100
+    if rate > 16000:  # or the upper bins would hold only rounding errors
+        speech += np.random.default_rng(0).normal(0, 30, len(speech)).astype(np.float32)
     options = knf.FbankOptions()
+    options.frame_opts.samp_freq = rate
     options.frame_opts.dither, options.frame_opts.window_type = 0, window
     options.mel_opts.num_bins, options.mel_opts.high_freq = 80, 0
     kaldi = knf.OnlineFbank(options)
-    kaldi.accept_waveform(16000, speech.tolist())
+    kaldi.accept_waveform(rate, speech.tolist())
     expected = np.array([kaldi.get_frame(index) for index in range(kaldi.num_frames_ready)])
     blocks = np.split(speech, [7, 300, 5000, 5001, 90_000])
-    ours = np.concatenate(list(filterbank.energy_blocks(blocks, window)))
+    ours = np.concatenate(list(filterbank.energy_blocks(blocks, window, rate)))
     np.testing.assert_allclose(np.log(ours + 1), np.log(np.exp(expected) + 1), atol=0.01)
 
 

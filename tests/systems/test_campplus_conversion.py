@@ -1,10 +1,13 @@
+import hashlib
 import os
+import platform
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
@@ -157,11 +160,12 @@ def test_an_unrelated_error_is_reported_and_leaves_nothing_in_the_cache(
     assert not list(tmp_path.iterdir())
 
 
-def test_the_empty_entry_that_release_0_2_0_left_after_any_error_is_replaced(export, converted, conversions):
-    (path := cache.path_for(export)).parent.mkdir()
-    path.write_bytes(zlib.crc32(path.name.encode()).to_bytes(4))
+def test_the_empty_entry_that_release_0_2_0_left_after_any_error_is_not_believed(export, conversions, tmp_path):
+    key = f"{hashlib.sha256(export).hexdigest()[:24]}-1-{onnxruntime.__version__}-{platform.machine()}"
+    (entry := tmp_path / "cache" / f"campplus-{key}.bin").parent.mkdir()
+    entry.write_bytes(zlib.crc32(entry.name.encode()).to_bytes(4))
     hear(export)
-    assert (len(conversions), cache.read(path) == converted) == (1, True)
+    assert len(conversions) == 1
 
 
 def test_threads_and_later_runs_share_one_conversion(export, conversions, tmp_path):

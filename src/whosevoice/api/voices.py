@@ -68,13 +68,14 @@ class Voices(Gallery):
 
     def _load_matcher(self) -> Matcher:
         tie, name = get_tie(self._database), registry.chosen_name(self._system)
-        if tie and name in (None, tie.name):
+        recogniser = None if tie and name in (None, tie.name) else registry.load(name)
+        if tie and (recogniser is None or registry.is_bare_model_of(recogniser, tie.fingerprint)):
             try:
                 recogniser, fingerprint = registry.from_files(tie.files(), tie.name), tie.fingerprint
             except ModelError as error:
                 raise type(error)(f"{self.path}: {error}") from None
         else:
-            recogniser = registry.load(name)
+            assert recogniser
             fingerprint = recogniser.system.fingerprint
             if tie and tie.fingerprint != fingerprint:
                 raise tied_to_another(self._database, tie.name, recogniser.name)

@@ -12,8 +12,6 @@ from whosevoice.types import Floats
 RATE = 16000
 N_BINS = 80
 HOP = 160
-_LENGTH = 400
-_N_FFT = 512
 _PRE_EMPHASIS = 0.97
 _FRAMES_AT_ONCE = 256  # keeps the spectra in the processor's cache
 
@@ -24,8 +22,11 @@ def mel(hertz: Floats | float) -> Floats:
     return 1127 * np.log1p(np.asarray(hertz) / 700)
 
 
-_MEL_EDGES = np.linspace(mel(20), mel(RATE / 2), N_BINS + 2)
-CENTRES_HZ = 700 * np.expm1(_MEL_EDGES[1:-1] / 1127)
+def _mel_edges(rate: int) -> Floats:
+    return np.linspace(mel(20), mel(rate / 2), N_BINS + 2)
+
+
+CENTRES_HZ = 700 * np.expm1(_mel_edges(RATE)[1:-1] / 1127)
 
 
 def bins_between(low_hz: float, high_hz: float) -> slice:
@@ -33,29 +34,38 @@ def bins_between(low_hz: float, high_hz: float) -> slice:
     return slice(int(low), int(high))
 
 
+def _sizes(rate: int) -> tuple[int, int, int]:
+    """The samples in a hop, in a frame and in its transform."""
+    length = rate * 25 // 1000
+    return rate // 100, length, 1 << (length - 1).bit_length()
+
+
 @cache
-def _triangles() -> Floats:
+def _triangles(rate: int) -> Floats:
     """[n_fft / 2 + 1, n_bins], for the powers of a transform that was divided by its length."""
-    mels = mel(np.fft.rfftfreq(_N_FFT, 1 / RATE))[:, None]
-    distances = np.abs(mels - _MEL_EDGES[1:-1]) / (_MEL_EDGES[1] - _MEL_EDGES[0])
-    return (_N_FFT**2 * np.maximum(1 - distances, 0)).astype(np.float32)
+    n_fft, edges = _sizes(rate)[2], _mel_edges(rate)
+    mels = mel(np.fft.rfftfreq(n_fft, 1 / rate))[:, None]
+    distances = np.abs(mels - edges[1:-1]) / (edges[1] - edges[0])
+    return (n_fft**2 * np.maximum(1 - distances, 0)).astype(np.float32)
 
 
 @cache
-def _taper(window: Window) -> Floats:
-    taper = np.hanning(_LENGTH) ** 0.85 if window == "povey" else np.hamming(_LENGTH)
-    return np.pad(taper, (0, _N_FFT - _LENGTH)).astype(np.float32)
+def _taper(window: Window, rate: int) -> Floats:
+    _, length, n_fft = _sizes(rate)
+    taper = np.hanning(length) ** 0.85 if window == "povey" else np.hamming(length)
+    return np.pad(taper, (0, n_fft - length)).astype(np.float32)
 
 
-def energies(samples: Floats, window: Window = "povey") -> Floats:
-    """Mel energies [n_frames, 80] of 16 kHz samples: 25 ms every 10 ms, whole frames only, no logarithm."""
-    if len(samples) < _LENGTH:
+def energies(samples: Floats, window: Window = "povey", rate: int = RATE) -> Floats:
+    """Mel energies [n_frames, 80] up to half the rate: 25 ms every 10 ms, whole frames only, no logarithm."""
+    hop, length, n_fft = _sizes(rate)
+    if len(samples) < length:
         return np.empty((0, N_BINS), np.float32)
-    emphasised = np.zeros(len(samples) + _N_FFT - _LENGTH, np.float32)
+    emphasised = np.zeros(len(samples) + n_fft - length, np.float32)
     emphasised[1 : len(samples)] = samples[1:] - np.float32(_PRE_EMPHASIS) * samples[:-1]
-    frames = sliding_window_view(emphasised, _N_FFT)[::HOP]
-    plain = sliding_window_view(samples, _LENGTH)[::HOP]
-    offsets = (1 - _PRE_EMPHASIS) / _LENGTH * np.einsum("ij->i", plain)
+    frames = sliding_window_view(emphasised, n_fft)[::hop]
+    plain = sliding_window_view(samples, length)[::hop]
+    offsets = (1 - _PRE_EMPHASIS) / length * np.einsum("ij->i", plain)
     # Kaldi emphasises each frame on its own, so a frame's first sample has itself for a predecessor.
     firsts = (1 - _PRE_EMPHASIS) * plain[:, 0] - offsets
     result = np.empty((len(frames), N_BINS), np.float32)
@@ -63,17 +73,17 @@ def energies(samples: Floats, window: Window = "povey") -> Floats:
         rows = slice(start, start + _FRAMES_AT_ONCE)
         batch = np.subtract(frames[rows], offsets[rows, None], dtype=np.float32)
         batch[:, 0] = firsts[rows]
-        batch *= _taper(window)
+        batch *= _taper(window, rate)
         # With its default norm, NumPy transforms in double precision, which takes three times as long.
-        result[rows] = np.square(np.abs(np.fft.rfft(batch, norm="forward"))) @ _triangles()
+        result[rows] = np.square(np.abs(np.fft.rfft(batch, norm="forward"))) @ _triangles(rate)
     return result
 
 
-def energy_blocks(blocks: Iterable[Floats], window: Window = "povey") -> Iterator[Floats]:
+def energy_blocks(blocks: Iterable[Floats], window: Window = "povey", rate: int = RATE) -> Iterator[Floats]:
     """`energies` of consecutive blocks of samples, with no seam between them."""
     left_over = np.empty(0, np.float32)
     for block in blocks:
         samples = np.concatenate([left_over, block])
-        frames = energies(samples, window)
-        left_over = samples[len(frames) * HOP :]
+        frames = energies(samples, window, rate)
+        left_over = samples[len(frames) * _sizes(rate)[0] :]
         yield frames

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import tee
 from typing import Protocol
 
 import numpy as np
 
 from whosevoice.features import filterbank
 from whosevoice.features.band import TELEPHONE_BINS, find_band
-from whosevoice.media.recording import Recording, regroup
+from whosevoice.media.recording import Recording, regroup, resample
 from whosevoice.types import Band, Floats, Mask
 
 LOG_FLOOR = -30.0
@@ -47,12 +48,36 @@ class Filterbank:
     n_features: int = filterbank.N_BINS
 
     def blocks(self, recording: Recording) -> Iterator[Frames]:
-        energies = filterbank.energy_blocks(recording.blocks(filterbank.RATE), self.window)
-        for block in regroup(energies, _BLOCK_FRAMES):
-            yield Frames(np.log(block + np.float32(np.exp(LOG_FLOOR))), np.ones(len(block), bool))
+        for values in _log_energies(recording.blocks(filterbank.RATE), self.window, filterbank.RATE):
+            yield Frames(values, np.ones(len(values), bool))
 
     def band(self, values: Floats) -> Band:
         return find_band(values)
+
+
+@dataclass
+class TwoRateFilterbank(Filterbank):
+    """For a model that was trained at another `rate`, whose bins follow the usual ones.
+
+    Speech and its band are still found from the usual bins.
+    """
+
+    rate: int = 8000
+    n_features: int = 2 * filterbank.N_BINS
+
+    def blocks(self, recording: Recording) -> Iterator[Frames]:
+        usual, own = (
+            _log_energies(resample(samples, recording.rate, rate), self.window, rate)
+            for samples, rate in zip(tee(recording.read()), (filterbank.RATE, self.rate), strict=True)
+        )
+        for pair in zip(usual, own, strict=False):  # rounding may give one of them a last frame more
+            n_frames = min(map(len, pair))
+            yield Frames(np.hstack([values[:n_frames] for values in pair]), np.ones(n_frames, bool))
+
+
+def _log_energies(samples: Iterator[Floats], window: filterbank.Window, rate: int) -> Iterator[Floats]:
+    for block in regroup(filterbank.energy_blocks(samples, window, rate), _BLOCK_FRAMES):
+        yield np.log(block + np.float32(np.exp(LOG_FLOOR)))
 
 
 def front_end(name: str) -> FrontEnd:

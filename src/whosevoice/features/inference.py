@@ -64,8 +64,10 @@ class Network:
         self.metadata = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, batch: Floats) -> Floats:
-        """The first output."""
-        feed = {next(iter(self.inputs)): np.ascontiguousarray(batch, np.float32)}
+        """The first output. A network with inputs for only so many features takes the first ones of each row."""
+        name, shape = next(iter(self.inputs.items()))
+        n_features = shape[-1] if shape and isinstance(shape[-1], int) else None
+        feed = {name: np.ascontiguousarray(batch[..., :n_features], np.float32)}
         try:
             return self._session.run(None, feed)[0]
         except Exception as error:

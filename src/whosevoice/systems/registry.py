@@ -26,13 +26,14 @@ MANIFEST = "system.json"
 
 FUSION = "fusion"
 
-_FOREIGN_MODEL = "onnx"
+_FOREIGN_MODEL = "onnx-with-metadata"
+_FOREIGN_MODEL_WITHOUT_METADATA = "onnx"  # its stored vectors and calibration need the front end that made them
 # These load without the files too, as they must before they are fitted, but would then give wrong ratios.
 _NEVER_LEFT_OUT = {
     **dict.fromkeys(("campplus", "compact", "coded"), ("backend.npz",)),
-    _FOREIGN_MODEL: ("backend.npz", "model.onnx"),
+    **dict.fromkeys((_FOREIGN_MODEL, _FOREIGN_MODEL_WITHOUT_METADATA), ("backend.npz", "model.onnx")),
 }
-_OTHER_KINDS = {_FOREIGN_MODEL: "campplus", FUSION: "mitll"}
+_OTHER_KINDS = {_FOREIGN_MODEL: "campplus", _FOREIGN_MODEL_WITHOUT_METADATA: "campplus", FUSION: "mitll"}
 
 _finding_default = threading.Lock()
 
@@ -137,6 +138,15 @@ def _from_model(path: Path, name: str) -> Recogniser:
     return Recogniser(name, "campplus", replace(system, backend=Backend.from_bytes(files["backend.npz"])), calibration)
 
 
+def is_bare_model_of(recogniser: Recogniser, fingerprint: str) -> bool:
+    """Whether it is an uncalibrated model whose vectors, with its metadata ignored, have this fingerprint."""
+    if recogniser.kind != _FOREIGN_MODEL or recogniser.calibration:
+        return False
+    from whosevoice.systems import pretrained
+
+    return recogniser.system.fingerprint == fingerprint + pretrained.BY_METADATA
+
+
 def _from_folder(folder: Path, name: str) -> Recogniser:
     if not (folder / MANIFEST).is_file():
         raise ModelError(f"{name}: the folder has no {MANIFEST}, so `calibrate` or `train` did not write it")
@@ -161,7 +171,10 @@ def from_files(files: Files, name: str) -> Recogniser:
         if lost := [file for file in _NEVER_LEFT_OUT.get(kind, ()) if file not in files]:
             raise ModelError(f"{name}: its file {lost[0]} is missing")
         module = SYSTEMS[_OTHER_KINDS.get(kind, kind)].module
-        system = with_cohort(importlib.import_module(f"whosevoice.systems.{module}").load(files, name), files)
+        options = {"ignore_metadata": True} if kind == _FOREIGN_MODEL_WITHOUT_METADATA else {}
+        system = with_cohort(
+            importlib.import_module(f"whosevoice.systems.{module}").load(files, name, **options), files
+        )
         calibration = None if manifest["calibration"] is None else Calibration.from_json(manifest["calibration"])
         taught = frozenset(manifest.get("taught", ()))
     except Error:

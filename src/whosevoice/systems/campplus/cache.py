@@ -12,7 +12,7 @@ from whosevoice.features.inference import runtime_version
 from whosevoice.systems.hub import cache_folder
 from whosevoice.text import replacing
 
-_REVISION = 1  # raise it when the conversion changes
+_REVISION = 2  # raise it when the conversion changes, or which models get one
 _CHECK_BYTES = 4
 _UNCONVERTIBLE = ".unconvertible"
 
@@ -27,10 +27,10 @@ def path_for(model: bytes | Path) -> Path:
 
 
 def read(path: Path) -> bytes | None:
-    """None if it is missing, empty or damaged."""
+    """None if it is missing or damaged."""
     with suppress(OSError), path.open("rb") as binary:
         check, content = binary.read(_CHECK_BYTES), binary.read()
-        return content if content and check == _check(path, content) else None
+        return content if check == _check(path, content) else None
     return None
 
 
