@@ -3,7 +3,8 @@ import pytest
 
 from whosevoice import FileError
 from whosevoice.api import lists
-from whosevoice.api.lists import Labelled, Trial
+from whosevoice.api.lists import Labelled
+from whosevoice.api.trials import ScoredTrial, Trial, format_scores, read_scores, read_trials
 
 
 @pytest.fixture
@@ -82,43 +83,43 @@ def test_a_folder_names_speakers_and_sessions(tmp_path):
         "Trials of May;;\nenrol;test;label\na.wav;b.wav;Target\n;;\na.wav;c.wav;NONTARGET\n",
         'label,first,second\nTRUE,"a.wav",b.wav,\nFALSE,a.wav,c.wav,\n',
         "Test,note,Label,Enrol\nb.wav,,1,a.wav\nc.wav,noisy,0,a.wav\n",
-        "modelid\tsegmentid\tside\ttargettype\na.wav\tb.wav\ta\ttarget\na.wav\tc.wav\ta\tnontarget\n",
+        "a.wav b.wav 0.61 target\na.wav c.wav -0.02 nontarget\n",
         "enrol,test,is_same\na.wav,b.wav,1\na.wav,c.wav,0\n",
         "the first and second label sets\n1 a.wav b.wav\n0 a.wav c.wav\n",
         "# made in May\n1\ta.wav\tb.wav\n0\ta.wav\tc.wav\n",
     ],
 )
 def test_trial_lists_as_people_save_them(saved, text):
-    assert lists.read_trials(saved(text)) == [Trial("a.wav", "b.wav", True), Trial("a.wav", "c.wav", False)]
+    assert read_trials(saved(text)) == [Trial("a.wav", "b.wav", True), Trial("a.wav", "c.wav", False)]
 
 
 def test_a_header_is_no_trial_and_says_which_column_is_which(saved):
-    assert lists.read_trials(saved("test enrol\nb.wav ann\n")) == [Trial("ann", "b.wav", None)]
+    assert read_trials(saved("test enrol\nb.wav ann\n")) == [Trial("ann", "b.wav", None)]
     table = saved("llr;first;second;label\n-2,5;1;b.wav;0\n")
-    assert lists.read_trials(table) == [Trial("1", "b.wav", False)]
-    assert lists.read_scores(table) == [("1", "b.wav", -2.5)]
+    assert read_trials(table) == [Trial("1", "b.wav", False)]
+    assert read_scores(table) == [ScoredTrial("1", "b.wav", -2.5)]
 
 
 def test_a_quote_that_only_another_separator_would_misread_is_harmless(saved):
-    assert len(lists.read_trials(saved('1,"a ",b.wav\n' + f"0,a.wav,{'c' * 200}.wav\n" * 900))) == 901
+    assert len(read_trials(saved('1,"a ",b.wav\n' + f"0,a.wav,{'c' * 200}.wav\n" * 900))) == 901
 
 
 def test_a_score_too_large_to_add_up_is_refused(saved):
     with pytest.raises(FileError, match="line 2 is not"):
-        lists.read_scores(saved("a.wav b.wav 1\na.wav c.wav 1e308\n"))
+        read_scores(saved("a.wav b.wav 1\na.wav c.wav 1e308\n"))
 
 
 @pytest.mark.parametrize("text", ["1 a.wav b.wav\n1 a.wav\n0 a.wav c.wav\n", "1 a.wav b.wav\nmaybe a.wav c.wav\n0 a b"])
 def test_a_broken_trial_is_never_skipped(saved, text):
     with pytest.raises(FileError, match="line 2 is not"):
-        lists.read_trials(saved(text))
+        read_trials(saved(text))
 
 
 def test_a_broken_first_trial_is_not_taken_for_a_title(saved):
     with pytest.raises(FileError, match="line 1 is not"):
-        lists.read_trials(saved("2 a.wav b.wav\n1 a.wav c.wav\n0 a.wav d.wav\n"))
+        read_trials(saved("2 a.wav b.wav\n1 a.wav c.wav\n0 a.wav d.wav\n"))
     with pytest.raises(FileError, match="line 1 is not"):
-        lists.read_scores(saved("a.wav b.wav nan\na.wav c.wav 1\n"))
+        read_scores(saved("a.wav b.wav nan\na.wav c.wav 1\n"))
 
 
 def test_scores_come_back_as_written_whatever_the_names(saved):
@@ -126,6 +127,51 @@ def test_scores_come_back_as_written_whatever_the_names(saved):
     letters = list("ab ,;\"'/é1")
     for _ in range(100):
         names = ["x" + "".join(rng.choice(letters, 5)) + "x" for _ in range(6)]
-        scores = [(a, b, round(rng.normal(), 4)) for a, b in zip(names[::2], names[1::2], strict=True)]
-        assert lists.read_scores(saved(lists.format_scores(scores))) == scores
-    assert lists.read_scores(saved("a;b;-1,5\n")) == [("a", "b", -1.5)]
+        sides = ["b", "a", ""] if rng.random() < 0.5 else [""] * 3
+        scores = list(map(ScoredTrial, names[::2], names[1::2], rng.normal(size=3).round(4).tolist(), sides))
+        assert read_scores(saved(format_scores(scores))) == scores
+    assert read_scores(saved("a;b;-1,5\n")) == [ScoredTrial("a", "b", -1.5)]
+
+
+@pytest.mark.parametrize("names", [("a.wav", "b.wav", "c.wav"), ("1", "0", "1001"), ("19_1", "19_2", "26_1")])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{first} {second} {score}",
+        "{score} {first} {second}",
+        "{score},{first},{second}",
+        "{first} {second} {score} {word}",
+        "{first}\t{second}\t{score}\t{flag}",
+        "{first} {second} {score} {word} 21.5 19.0 0.31 0.29",
+        "{flag} {first} {second} {score}",
+        "{score} {first} {second} {word}",
+    ],
+)
+def test_scores_as_toolkits_write_them(saved, names, line):
+    first, *seconds = names
+    trials = zip(seconds, (0.75, -2.5), ("target", "nontarget"), (1, 0), strict=True)
+    path = saved("\n".join(line.format(first=first, second=b, score=s, word=w, flag=f) for b, s, w, f in trials))
+    assert read_scores(path) == [ScoredTrial(first, seconds[0], 0.75), ScoredTrial(first, seconds[1], -2.5)]
+    if "word" in line or "flag" in line:
+        assert read_trials(path) == [Trial(first, seconds[0], True), Trial(first, seconds[1], False)]
+    elif "." in first:
+        with pytest.raises(FileError, match="no line of the form"):
+            read_trials(path)
+
+
+@pytest.mark.parametrize("header", ["", "modelid\tsegmentid\tside\t{}\n"])
+def test_two_sides_of_a_file_are_two_trials(saved, header):
+    def table(column, *values):
+        return saved(header.format(column) + "1\tcall\ta\t{}\n1\tcall\tB\t{}\n".format(*values))
+
+    assert read_trials(table("targettype", "target", "nontarget")) == [
+        ("1", "call", True, "a"),
+        ("1", "call", False, "b"),
+    ]
+    assert read_scores(table("LLR", 2, -1)) == [("1", "call", 2, "a"), ("1", "call", -1, "b")]
+    assert read_trials(saved(header.format("") + "m\tcall\tb\n")) == [("m", "call", None, "b")]
+
+
+def test_an_unknown_side_is_refused(saved):
+    with pytest.raises(FileError, match=r"line 2 is not .*a\|b"):
+        read_trials(saved("model,segment,side\nm,call,2\n"))

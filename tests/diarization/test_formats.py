@@ -1,6 +1,8 @@
 import csv
 import json
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +15,7 @@ from pyannote.database.util import load_rttm
 
 from whosevoice import Diarization, FileError, Participant, Turn
 from whosevoice.diarization import names
-from whosevoice.diarization.formats import FORMATS, rttm, textgrid
+from whosevoice.diarization.formats import FORMATS, elan, rttm, textgrid
 from whosevoice.diarization.picking import find_talker
 from whosevoice.media.recording import from_samples
 
@@ -62,6 +64,34 @@ def test_pympi_reads_the_elan_file(written):
     document = pympi.Elan.Eaf(str(written("elan")))
     assert document.get_annotation_data_for_tier(AWKWARD) == [(500, 4000, AWKWARD), (7000, 9000, AWKWARD)]
     assert document.get_annotation_data_for_tier(CHINESE) == [(3000, 6250, CHINESE)]
+
+
+def test_our_elan_file_gives_the_turns_back(written):
+    assert spans(written("elan"), AWKWARD) == [(0.5, 3), (7, 9)]
+
+
+def test_turns_corrected_in_elan(written, tmp_path):
+    document = pympi.Elan.Eaf(str(written("elan")))
+    document.rename_tier(CHINESE, "bo")
+    document.add_annotation(AWKWARD, 9500, 9900, "")
+    document.add_tier("words", "turn", parent=AWKWARD)
+    document.add_annotation("words", 600, 900, "well")
+    document.add_linked_file("file:///film/my talk.mp4", mimetype="video/mp4", time_origin=5000)
+    document.add_linked_file("file:///sound/my talk.wav", time_origin=1000)
+    document.to_file(str(path := tmp_path / "corrected.eaf"))
+    assert spans(path, AWKWARD) == [(1.5, 4), (8, 10), (10.5, 10.9)]
+    assert spans(path, "bo") == [(5, 7.25)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [("WAV", "audio/x-wav"), *((each, "audio/*") for each in ("mp3", "flac", "m4a", "webm")), ("mp4", "video/mp4")],
+)
+def test_the_recording_is_linked_as_elan_links_it(written, tmp_path, ending, kind):
+    (media := tmp_path / f"Zoë 1.{ending}").touch()
+    [link] = pympi.Elan.Eaf(str(written("elan", replace(RESULT, file=str(media))))).get_linked_files()
+    assert (link["MIME_TYPE"], link["RELATIVE_MEDIA_URL"]) == (kind, f"./{media.name}")
+    assert link["MEDIA_URL"].startswith("file:///") and link["MEDIA_URL"].endswith(media.as_posix())
 
 
 def test_tables_keep_names_as_text(written):
@@ -149,7 +179,9 @@ def test_impossible_times_are_refused(duration):
         rttm.read(CLEAN_LINE.replace(" 2 ", f" {duration} "), "x")
 
 
-@pytest.mark.parametrize(("name", "read"), [("rttm", rttm.read), ("textgrid", textgrid.read)])
+@pytest.mark.parametrize(
+    ("name", "read"), [("rttm", rttm.read), ("textgrid", textgrid.read), ("elan", partial(elan.read, file=""))]
+)
 def test_damaged_files_raise_only_our_error(written, name, read):
     rng, text, n_read = np.random.default_rng(0), written(name).read_text("utf-8"), 0
     for _ in range(500):

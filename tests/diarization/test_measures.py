@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pyannote.core import Annotation, Segment, Timeline
+from pyannote.database.util import load_uem
 from pyannote.metrics.diarization import DiarizationErrorRate
 
 import whosevoice
@@ -71,3 +72,52 @@ def test_what_cannot_be_scored_is_refused(tmp_path):
     write(tmp_path / "key/copy.rttm", [("a", 0, 30)], "b")
     with pytest.raises(whosevoice.FileError, match="so does another file"):
         whosevoice.evaluate_turns(tmp_path / "key", tmp_path / "key")
+
+
+@pytest.mark.parametrize(("collar", "skip_overlap"), [(0, False), (0.25, False), (0.25, True)])
+def test_a_uem_and_noscore_regions_agree_with_pyannote(tmp_path, collar, skip_overlap):
+    rng, uem = np.random.default_rng(0), tmp_path / "all.uem"
+    for _ in range(15):
+        truth, found = random_turns(rng), random_turns(rng)
+        key, guess = (
+            write(tmp_path / name, [(who, *span) for who, spans in turns.items() for span in spans])
+            for name, turns in (("key.rttm", truth), ("found.rttm", found))
+        )
+        regions, hole = rng.uniform((0, 25), (25, 70), (2, 2)), Segment(start := rng.uniform(0, 55), start + 5)
+        uem.write_text("".join(f"talk 1 {start} {end}\n" for start, end in regions + np.array([[0], [40]])))
+        key.write_text(f"NOSCORE talk 1 {hole.start} 5 <NA> <NA> <NA> <NA> <NA>\n" + key.read_text())
+        for given, scored in ((uem, load_uem(uem)["talk"]), (None, Timeline([Segment(0, 60)]))):
+            expected = DiarizationErrorRate(2 * collar, skip_overlap)(
+                annotation(truth), annotation(found), uem=scored.support().extrude(hole), detailed=True
+            )
+            ours = whosevoice.evaluate_turns(guess, key, collar, skip_overlap, uem=given)
+            assert ours.speech_seconds == pytest.approx(expected["total"], abs=1e-3)
+            assert (ours.missed, ours.false_alarm, ours.confusion) == pytest.approx(
+                [expected[part] / expected["total"] for part in ("missed detection", "false alarm", "confusion")]
+            )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [";; scored\na 1 0 10\n", "audio/a.wav NA 0.0 4\na.wav 1 3 10", "Regions;;;\nfile;channel;from;to\na;1;0,0;10,0\n"],
+)
+def test_only_the_recordings_and_speakers_in_the_uem_count(tmp_path, text):
+    write(tmp_path / "key/a.rttm", [("ann", 0, 10), ("bo", 10, 20)], "a")
+    write(tmp_path / "key/b.rttm", [("ann", 0, 30)], "b")
+    write(tmp_path / "found/a.rttm", [("x", 1, 30)], "a")
+    (tmp_path / "a.uem").write_text(text)
+    done = run("evaluate", tmp_path / "found", "--key", tmp_path / "key", "--uem", tmp_path, "--collar", 0, "--json")
+    [line] = json_lines(done.stdout)
+    assert (line["der"], line["files"], line["files_counted_right"]) == (0.1, 1, 1)
+    assert "not in the UEM and are not scored, such as b" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "no line"), ("other 1 0 9", "lists none"), ("talk 1 9 2", "run forward"), ("talk 1 0\ntalk 1 5 9", "line 1")],
+)
+def test_a_bad_uem_is_refused(tmp_path, text, cause):
+    key = write(tmp_path / "key.rttm", [("a", 0, 30)])
+    (tmp_path / "bad.uem").write_text(text)
+    with pytest.raises(whosevoice.FileError, match=f"bad.uem: .*{cause}"):
+        whosevoice.evaluate_turns(key, key, uem=tmp_path / "bad.uem")

@@ -70,4 +70,18 @@ def test_intervals_are_those_of_writing_out_each_resampled_list():
         repeats = np.where(is_target, draws[:, 0], draws.prod(axis=1))
         resampled.append(astuple(measure(scores.repeat(repeats), is_target.repeat(repeats))))
     found = [astuple(each) for each in intervals(scores, is_target, speakers, 30)]
-    np.testing.assert_allclose(found, np.percentile(resampled, (2.5, 97.5), axis=0), atol=1e-9)
+    expected = np.percentile(resampled, (2.5, 97.5), axis=0)
+    expected[1, 1::2] *= np.maximum(astuple(measure(scores, is_target)) / np.mean(resampled, axis=0), 1)[1::2] ** 2
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_intervals_mostly_hold_the_measures_of_the_population():
+    rng = np.random.default_rng(0)
+    own, models = np.repeat(np.arange(40), 10), rng.integers(40, size=2000)
+    speakers = np.r_[np.c_[own, own], np.c_[models, (models + rng.integers(1, 40, 2000)) % 40]]
+    is_target = speakers[:, 0] == speakers[:, 1]
+    means = (np.r_[rng.normal(4, 1, 40)[own], rng.normal(-2, 1, 40)[speakers[~is_target]].sum(1)] for _ in range(100))
+    lists = [rng.normal(each, 1.8) for each in means]
+    truth = astuple(measure(np.concatenate(lists), np.tile(is_target, len(lists))))
+    ends = np.array([[astuple(end) for end in intervals(each, is_target, speakers, 100)] for each in lists])
+    assert np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1]), axis=0).min() >= 0.85

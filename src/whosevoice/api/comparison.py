@@ -7,7 +7,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
@@ -16,6 +16,7 @@ from whosevoice.api import inputs, lists
 from whosevoice.api.inputs import Pick, PickOptions, or_failure, raising
 from whosevoice.api.matching import verdict
 from whosevoice.api.results import Failure, Score, Verdict
+from whosevoice.api.trials import SIDES, ScoredTrial, Trial, format_scores, read_trials
 from whosevoice.errors import Error, FileError, ModelError
 from whosevoice.media.sources import STANDARD_INPUT, Source, open_content
 from whosevoice.parallel import ordered_map
@@ -40,6 +41,13 @@ class Embedding:
     speech_seconds: float
     band: str
     vector: Floats
+
+
+@dataclass(frozen=True)
+class SideScore(Score):
+    """For a trial that names a side of its second recording."""
+
+    side: str
 
 
 def compare(
@@ -139,33 +147,35 @@ def score_each(
     **pick: Unpack[PickOptions],
 ) -> Iterator[Score | Failure]:
     """First a `Failure` for each bad file, then every score. Trials with no evidence on a side score 0."""
-    rows = lists.read_trials(trials)
-    seconds = {name: lists.beside(trials, name) for name in {row.second for row in rows}}
+    rows = read_trials(trials)
+    seconds = {(name, side): (lists.beside(trials, name), side) for name, side in {(r.second, r.side) for r in rows}}
     firsts = _first_sides(trials, enroll, {row.first for row in rows})
     recogniser, picked = registry.load(system), Pick(**pick)
     if recogniser.calibration is None:
         raise ModelError(recogniser.calibration_advice)
-    paths = sorted({*seconds.values(), *(path for side in firsts.values() for path in side)})
+    sources = sorted({*seconds.values(), *((path, "") for paths in firsts.values() for path in paths)})
 
-    def hear(path: str) -> Evidence:
-        return inputs.hear_source(recogniser, path, picked).evidence
+    def hear(source: tuple[str, str]) -> Evidence:
+        path, side = source
+        own = replace(picked, channel=SIDES.index(side)) if side else picked
+        return inputs.hear_source(recogniser, path, own).evidence
 
-    with replacing(output or os.devnull, inputs=[trials, enroll, *paths]) as file:
-        heard: dict[str, Evidence] = {}
-        results = counted(ordered_map(or_failure(hear), paths, jobs), len(paths), "Listening", progress)
-        for path, result in zip(paths, results, strict=True):
+    with replacing(output or os.devnull, inputs=[trials, enroll, *(path for path, _ in sources)]) as file:
+        heard: dict[tuple[str, str], Evidence] = {}
+        results = counted(ordered_map(or_failure(hear), sources, jobs), len(sources), "Listening", progress)
+        for (path, side), result in zip(sources, results, strict=True):
             if isinstance(result, Failure):
                 yield result
             elif result.is_enough:
-                heard[path] = result
+                heard[path, side] = result
             else:
-                log.warning("%s: too little speech", path)
-        enrolled = {name: [heard[path] for path in side if path in heard] for name, side in firsts.items()}
-        probes = {name: heard[path] for name, path in seconds.items() if path in heard}
-        llrs = _score_trials(recogniser, rows, enrolled, probes, jobs)
-        scores = [(row.first, row.second, round(llr, 4)) for row, llr in zip(rows, llrs.tolist(), strict=True)]
-        file.write(lists.format_scores(scores).encode())
-    yield from (Score(*each) for each in scores)
+                log.warning("%s: too little speech%s", path, side and f" on side {side}")
+        enrolled = {name: [heard[path, ""] for path in paths if (path, "") in heard] for name, paths in firsts.items()}
+        probes = {second: heard[source] for second, source in seconds.items() if source in heard}
+        llrs = _score_trials(recogniser, rows, enrolled, probes, jobs).tolist()
+        scores = [ScoredTrial(r.first, r.second, round(llr, 4), r.side) for r, llr in zip(rows, llrs, strict=True)]
+        file.write(format_scores(scores).encode())
+    yield from (SideScore(*each) if each.side else Score(each.first, each.second, each.score) for each in scores)
 
 
 def _first_sides(trials: lists.PathLike, enroll: lists.PathLike | None, names: set[str]) -> dict[str, list[str]]:
@@ -186,19 +196,19 @@ def _first_sides(trials: lists.PathLike, enroll: lists.PathLike | None, names: s
 
 def _score_trials(
     recogniser: Recogniser,
-    rows: list[lists.Trial],
+    rows: list[Trial],
     enrolled: dict[str, list[Evidence]],
-    probes: dict[str, Evidence],
+    probes: dict[tuple[str, str], Evidence],
     jobs: int | None,
 ) -> Floats:
     by_first: dict[str, list[int]] = {}
     for index, row in enumerate(rows):
-        if enrolled[row.first] and row.second in probes:
+        if enrolled[row.first] and (row.second, row.side) in probes:
             by_first.setdefault(row.first, []).append(index)
 
     def score_against(first: str) -> Floats:
         voiceprints = recogniser.voiceprints([enrolled[first]])
-        return recogniser.llrs(voiceprints, [probes[rows[index].second] for index in by_first[first]])[:, 0]
+        return recogniser.llrs(voiceprints, [probes[rows[at].second, rows[at].side] for at in by_first[first]])[:, 0]
 
     llrs = np.zeros(len(rows))
     for indices, scores in zip(by_first.values(), ordered_map(score_against, by_first, jobs), strict=True):

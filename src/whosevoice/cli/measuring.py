@@ -59,7 +59,7 @@ def features(file: str, kind: str, output: str, as_json: bool, **given: Any) -> 
 
 
 @app.command()
-@click.argument("trials", help="A VoxCeleb or Kaldi trial list.")
+@click.argument("trials", help="A VoxCeleb, Kaldi or NIST trial list.")
 @_output
 @click.option("--enroll", metavar="CSV", help="The speakers that the list's first column names.")
 @options.system
@@ -77,6 +77,7 @@ def score(output: str, as_json: bool, **given: Any) -> None:
 @app.command()
 @click.argument("scores", metavar="SCORES|RTTMS", help="What `score` wrote, or an RTTM file or folder.")
 @click.option("--key", required=True, metavar="TRIALS|RTTMS", help="The labelled trial list, or the true turns.")
+@click.option("--speakers", metavar="CSV", help="A table of each recording's speaker, for the intervals.")
 @click.option("--report", metavar="OUT.html", help="Also write DET and Tippett plots.")
 @click.option(
     "--collar",
@@ -85,15 +86,29 @@ def score(output: str, as_json: bool, **given: Any) -> None:
     metavar="SECONDS",
     help="For turns: not scored on each side of a true boundary.",
 )
+@click.option("--uem", metavar="FILE", help="For turns: score only the regions in this UEM file or folder.")
 @options.flag("--skip-overlap", "For turns: do not score overtalk.")
-def evaluate(scores: str, key: str, report: str | None, collar: float, skip_overlap: bool, as_json: bool) -> None:
+def evaluate(
+    scores: str,
+    key: str,
+    speakers: str | None,
+    report: str | None,
+    collar: float,
+    uem: str | None,
+    skip_overlap: bool,
+    as_json: bool,
+) -> None:
     """Measure scores (EER, minDCF and Cllr, with intervals) or turns (DER and its parts)."""
     if whosevoice.holds_turns(key):
         if report is not None:
             raise click.BadParameter("only scores have a report, not turns", param_hint="--report")
-        show_errors(whosevoice.evaluate_turns(scores, key, collar, skip_overlap), as_json)
+        if speakers is not None:
+            raise click.BadParameter("it is for scores, and the key holds turns", param_hint="--speakers")
+        show_errors(whosevoice.evaluate_turns(scores, key, collar, skip_overlap, uem=uem), as_json)
         return
-    result = whosevoice.evaluate(scores, key, report)
+    if uem is not None:
+        raise click.BadParameter("it is for turns, and the key is not RTTM", param_hint="--uem")
+    result = whosevoice.evaluate(scores, key, report, speakers=speakers)
     if as_json:
         write_json(result)
         return

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from whosevoice.diarization import names
-from whosevoice.diarization.formats import rttm, textgrid
+from whosevoice.diarization.formats import elan, rttm, textgrid
 from whosevoice.diarization.formats.rttm import Line
+from whosevoice.diarization.formats.tiers import Tier
 from whosevoice.diarization.tracks import prefix_of
 from whosevoice.errors import FileError
 from whosevoice.text import read_text
@@ -18,10 +19,10 @@ _MAX_LISTED = 20
 def read_turns(path: str | os.PathLike[str], label: str, file: str) -> tuple[list[Line], list[Line]]:
     """The turns of `label` in the recording `file`, and those of the others on the same channel."""
     text = read_text(path)
-    if textgrid.is_textgrid(text):
-        tiers = textgrid.read(text, path)
+    if (is_elan := elan.is_elan(text)) or textgrid.is_textgrid(text):
+        tiers = elan.read(text, path, file) if is_elan else textgrid.read(text, path)
         labels = [*(tier.name for tier in tiers), *(each.text for tier in tiers for each in tier.intervals)]
-        label = find_label(label, labels, path)
+        label = find_label(label, filter(None, labels), path)
         lines = _from_tiers(tiers, label)
     else:
         lines = _of_recording(rttm.read(text, path), file, path)
@@ -48,8 +49,8 @@ def _listed(labels: Sequence[str]) -> str:
     return f"its labels are {shown}" if labels else "nobody talks in it"
 
 
-def _from_tiers(tiers: list[textgrid.Tier], label: str) -> list[Line]:
-    """An interval's text names its speaker, unless tiers are named for people and hold what they say."""
+def _from_tiers(tiers: list[Tier], label: str) -> list[Line]:
+    """An interval's text names its speaker, unless it is empty, or tiers are named for people and hold their words."""
     titles = {tier.name for tier in tiers}
     lines = []
     for tier in tiers:
@@ -57,7 +58,8 @@ def _from_tiers(tiers: list[textgrid.Tier], label: str) -> list[Line]:
         holds_labels = tier.name in texts or label in texts
         if holds_labels or label in titles:
             for start, end, text in tier.intervals:
-                lines.append(Line("", "", max(start, 0), end, text if holds_labels or text in titles else tier.name))
+                is_label = text and (holds_labels or text in titles)
+                lines.append(Line("", "", max(start, 0), end, text if is_label else tier.name))
     return lines
 
 

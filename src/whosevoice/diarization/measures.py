@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from whosevoice.diarization.runs import covered
+from whosevoice.diarization.runs import covered, subtract
 from whosevoice.media.excerpts import Span
 from whosevoice.types import Floats, Mask
 
@@ -33,13 +33,19 @@ class Errors:
         return (self.missed + self.false_alarm + self.confusion) / self.speech
 
 
-def count_errors(reference: Turns, found: Turns, collar: float = COLLAR_SECONDS, skip_overlap: bool = False) -> Errors:
-    """`collar` seconds on each side of every reference boundary are not scored."""
-    collars = [(time - collar, time + collar) for time in _times(reference.values())]
-    edges = np.unique(_times([*reference.values(), *found.values(), collars]))
+def count_errors(
+    reference: Turns,
+    found: Turns,
+    collar: float = COLLAR_SECONDS,
+    skip_overlap: bool = False,
+    unscored: Sequence[Span] = (),
+) -> Errors:
+    """`collar` seconds on each side of every reference boundary are not scored either."""
+    left_out = [*unscored, *((time - collar, time + collar) for time in _times(reference.values()))]
+    edges = np.unique(_times([*reference.values(), *found.values(), left_out]))
     truth, guess = _talking(reference.values(), edges), _talking(found.values(), edges)
     n_true, n_found = truth.sum(axis=0), guess.sum(axis=0)
-    seconds = np.diff(edges) * ~covered(collars, edges)
+    seconds = np.diff(edges) * ~covered(left_out, edges)
     if skip_overlap:
         seconds *= n_true < 2
     shared = _shared(truth, guess, seconds)
@@ -50,6 +56,11 @@ def count_errors(reference: Turns, found: Turns, collar: float = COLLAR_SECONDS,
         false_alarm=float(seconds @ np.maximum(n_found - n_true, 0)),
         confusion=max(float(seconds @ np.minimum(n_true, n_found) - correct), 0.0),
     )
+
+
+def n_talking(turns: Turns, unscored: Sequence[Span]) -> int:
+    """The number of speakers who talk outside the unscored regions, by more than a rounding error."""
+    return sum(any(end - start > 1e-6 for start, end in subtract(spans, unscored)) for spans in turns.values())
 
 
 def _times(speakers: Iterable[Sequence[Span]]) -> list[float]:

@@ -21,7 +21,7 @@ def find_talker(
 ) -> tuple[Recording, list[Span]]:
     """Which of a file's channels or streams holds a person, and where they talk alone.
 
-    The label is one of `diarize`, or of a corrected RTTM or TextGrid.
+    The label is one of `diarize`, or of a corrected RTTM, TextGrid or ELAN file.
     """
     if turns_file is not None:
         return _corrected(recordings, label, turns_file)

@@ -115,7 +115,14 @@ def intervals(scores: Floats, is_target: Mask, speakers: Integers, n_resamples: 
             cllr = float((pair_costs @ weights / (targets.sum(), non_targets.sum())).sum())
             resampled.append(astuple(replace(_shares(lowest, targets, non_targets).measures(), cllr=cllr)))
     low, high = np.percentile(resampled, (2.5, 97.5), axis=0).tolist()
-    return Measures(*low), Measures(*high)
+    whole, typical = measure(scores, is_target), Measures(*np.mean(resampled, axis=0))
+    # A least value is fitted to its own trials, so a list's is too low, and a resampled list's lower by as much again.
+    raised = {
+        name: min(getattr(Measures(*high), name) * max(getattr(whole, name) / mean, 1) ** 2, 1.0)
+        for name in ("min_dcf", "min_cllr")
+        if (mean := float(getattr(typical, name))) > 0
+    }
+    return Measures(*low), replace(Measures(*high), **raised)
 
 
 def _pool(scores: Floats, is_target: Mask) -> tuple[Floats, Integers]:

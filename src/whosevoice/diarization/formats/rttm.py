@@ -1,6 +1,7 @@
 """NIST's Rich Transcription Time Marked files."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from whosevoice.diarization import names
@@ -46,11 +47,8 @@ def read(text: str, path: object) -> list[Line]:
     """The `SPEAKER` lines, also as a spreadsheet saves them or with spaces in their names."""
     lines: list[Line] = []
     has_title = False
-    for number, line in enumerate(text.split("\n"), 1):
-        separator = re.match(r'\s*"?[\w/-]+"?([,;]?)', line)
-        cells = line.split(separator[1] or None) if separator else line.replace(",", " ").replace(";", " ").split()
-        cells = [cell for cell in (cell.strip().strip('"') for cell in cells) if cell]
-        if not cells or line.lstrip().startswith((";;", "#")) or cells[0].upper() in _OTHER_TYPES:
+    for number, line, cells in _rows(text):
+        if cells[0].upper() in _OTHER_TYPES:
             continue
         is_turn = cells[0].upper() == "SPEAKER"
         if is_turn and (parsed := _parse(cells[1:])):
@@ -63,6 +61,26 @@ def read(text: str, path: object) -> list[Line]:
     if has_title and not lines:
         raise FileError(path, "it has no SPEAKER line, so it is not an RTTM file")
     return lines
+
+
+def read_unscored(text: str, path: object) -> Iterator[Line]:
+    """The `NOSCORE` lines, whose unused fields may be left off."""
+    if "NOSCORE" in text.upper():
+        for number, line, cells in _rows(text):
+            if cells[0].upper() == "NOSCORE":
+                if not (parsed := _parse([*cells[1:], *[_UNUSED] * 3])):
+                    raise FileError(path, f"line {number} is not `NOSCORE file channel start duration`: {line[:200]!r}")
+                yield parsed
+
+
+def _rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each line's number, text and cells, less comments and empty lines."""
+    for number, line in enumerate(text.split("\n"), 1):
+        separator = re.match(r'\s*"?[\w/-]+"?([,;]?)', line)
+        cells = line.split(separator[1] or None) if separator else line.replace(",", " ").replace(";", " ").split()
+        cells = [cell for cell in (cell.strip().strip('"') for cell in cells) if cell]
+        if cells and not line.lstrip().startswith((";;", "#")):
+            yield number, line, cells
 
 
 def _parse(cells: list[str]) -> Line | None:

@@ -1,30 +1,14 @@
 """Praat's TextGrid, in its long and short text forms."""
 
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from whosevoice.diarization.formats.rttm import MAX_SECONDS
-from whosevoice.diarization.formats.tiers import tiers
+from whosevoice.diarization.formats.tiers import Interval, Tier, tiers
 from whosevoice.diarization.results import Diarization
 from whosevoice.errors import FileError
 
 # Praat reads only quoted text and free-standing numbers. All else, and whatever follows a `!`, is comment.
 _TOKEN = re.compile(r'"([^"]*(?:""[^"]*)*)"|![^\n]*|(?<![^\s=])([-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?)(?!\S)')
-
-
-class Interval(NamedTuple):
-    start: float
-    end: float
-    text: str
-
-
-@dataclass(frozen=True)
-class Tier:
-    """Only the intervals that have text."""
-
-    name: str
-    intervals: list[Interval]
 
 
 def write(result: Diarization) -> str:

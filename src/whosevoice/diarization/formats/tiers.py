@@ -1,7 +1,24 @@
 """Turns as the annotation tools show them: a named row for each talker."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 from whosevoice.diarization import names
 from whosevoice.diarization.results import Diarization, Turn
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Tier:
+    """Only the intervals in which someone talks."""
+
+    name: str
+    intervals: list[Interval]
 
 
 def tiers(result: Diarization) -> dict[str, list[Turn]]:
