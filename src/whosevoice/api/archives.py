@@ -118,9 +118,10 @@ def unindex(*files: PathLike, archive: PathLike, missing: bool = False) -> list[
     with closing(store.open_archive(archive)) as database:
         _require(database)
         paths = store.all_paths(database) if missing and not files else []
-        for file in files:
-            if not (found := os.fspath(file) and aliases.paths_under(database, os.fspath(file))):
-                raise database.refusal(f"it holds no file at or under {os.fspath(file)!r}")
+        names = [os.fspath(file) for file in files]
+        for name, found in zip(names, aliases.paths_under(database, names) if names else (), strict=True):
+            if not (name and found):
+                raise database.refusal(f"it holds no file at or under {name!r}")
             paths += found
         if paths := [path for path in dict.fromkeys(paths) if not (missing and os.path.exists(path))]:  # noqa: PTH110
             store.drop(database, paths)

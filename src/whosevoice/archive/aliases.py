@@ -5,7 +5,8 @@ An alias is where a link lies, followed by the rest of the path. It outlives bot
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from whosevoice.archive.tasks import Task
@@ -52,18 +53,20 @@ def unrecorded(archive: Database, tasks: Sequence[Task]) -> list[Task]:
         ]
 
 
-def paths_under(archive: Database, name: str) -> list[str]:
-    """The real paths of the indexed files that are at or under this name, or that were reached through it."""
-    places = [os.path.realpath(name), *_of(name)]
-    query = f"SELECT path FROM files WHERE {_UNDER}"
-    unknown = "SELECT path, file FROM files"
+def paths_under(archive: Database, names: Iterable[str]) -> list[list[str]]:
+    """For each name, the real paths of the indexed files that are at or under it, or were reached through it."""
+    query, unknown = f"SELECT path FROM files WHERE {_UNDER}", "SELECT path, file FROM files"
+    found = []
     with archive.reading() as connection:
         if _has_table(connection):
             query += f" OR id IN (SELECT file FROM aliases WHERE {_UNDER})"
             unknown += " WHERE id IN (SELECT file FROM aliases WHERE path = x'')"
-        found = {os.fsdecode(path) for place in places for (path,) in connection.execute(query, _bounds(place))}
         old = {os.fsdecode(path): os.fsdecode(file) for path, file in connection.execute(unknown)}
-    return sorted(found.union(_inferred(old, places) if old else ()))
+        for places in map(_spellings, names):
+            paths = {os.fsdecode(path) for place in places for (path,) in connection.execute(query, _bounds(place))}
+            found.append((places, paths))
+    inferred = _InferredAliases(old)
+    return [sorted(paths.union(inferred.under(places) if old else ())) for places, paths in found]
 
 
 def _has_table(connection: sqlite3.Connection) -> bool:
@@ -92,34 +95,50 @@ def _bounds(place: str) -> tuple[bytes, bytes, bytes]:
     return folder, folder + os.sep.encode(), folder + bytes([ord(os.sep) + 1])
 
 
-def _inferred(given: dict[str, str], places: Sequence[str]) -> Iterator[str]:
-    """For files with unknown aliases. `given` maps each real path to the name that `index` was given for it.
+class _InferredAliases:
+    """For files that release 0.2.0 indexed. `given` maps each real path to the name that `index` was given for it."""
 
-    Such a file is under one of the places if a link there leads to it now, or if its name as given lay there.
-    """
-    if targets := _link_targets(places[0]):
-        yield from (path for path in given if not targets.isdisjoint([path, *map(str, PurePath(path).parents)]))
-    # The working folders were not kept, but a relative name that crossed no link shows its own.
-    linked, homes = {}, {str(parent) for place in places for parent in PurePath(place).parents}
-    for path, file in given.items():
-        tail = os.sep + os.sep.join(step for step in file.split(os.sep) if step not in ("", os.curdir, os.pardir))  # noqa: PTH118, PTH206
-        if not path.endswith(tail):
-            linked[path] = file
-        elif os.pardir not in file and path != tail:
-            homes.add(path.removesuffix(tail))
-    folders = tuple(map(_as_folder, places))
-    for path, file in linked.items():
-        names = {Path(home, file) for home in homes}
-        suspects = [name for name in names if any(_as_folder(each).startswith(folders) for each in _spellings(name))]
-        # A name that still leads to the file settles which working folder it was.
-        if suspects and (working := {name for name in names if os.path.realpath(name) == path}):
-            suspects = list(working.intersection(suspects))
-        if suspects:
-            yield path
+    def __init__(self, given: dict[str, str]) -> None:
+        self._given, self._homes, linked = given, set[str](), []
+        # The working folders were not kept, but a relative name that crossed no link shows its own.
+        for path, file in given.items():
+            tail = os.sep.join(step for step in file.split(os.sep) if step not in ("", os.curdir, os.pardir))  # noqa: PTH118, PTH206
+            if not path.endswith(os.sep + tail):
+                linked.append((tail, path))
+            elif os.pardir not in file and (home := path.removesuffix(os.sep + tail)):
+                self._homes.add(home)
+        names = [(name, path) for _, path in linked for name in self._names(path, self._homes or [os.sep])]
+        self._by_name = sorted((_as_folder(name), path) for name, path in linked + names)
+        self._by_path = sorted((_as_folder(path), path) for path in given)
+
+    def under(self, places: Sequence[str]) -> Iterator[str]:
+        """Those to which a link in the first place leads now, and those whose name as given lay in any."""
+        for target in _link_targets(places[0]):
+            yield from _in_folder(self._by_path, target)
+        parents = {str(parent) for place in places for parent in PurePath(place).parents}
+        tails = {str(PurePath(place).relative_to(parent)) for place in places for parent in PurePath(place).parents}
+        folders = tuple(map(_as_folder, places))
+        for path in {path for name in {*places, *tails} for path in _in_folder(self._by_name, name)}:
+            # A name that still leads to the file settles which working folder it was.
+            working = [
+                home for home in self._homes | parents if os.path.realpath(Path(home, self._given[path])) == path
+            ]
+            names = self._names(path, working or self._homes | parents)
+            if any(_as_folder(name).startswith(folders) for name in names if name != path):
+                yield path
+
+    def _names(self, path: str, homes: Iterable[str]) -> list[str]:
+        return [name for home in homes for name in _spellings(str(Path(home, self._given[path])))]
 
 
-def _spellings(name: Path) -> list[str]:
-    return [os.path.realpath(name), *_of(str(name))]
+def _in_folder(ordered: list[tuple[str, str]], folder: str) -> list[str]:
+    start = _as_folder(folder)
+    end = start[:-1] + chr(ord(os.sep) + 1)
+    return [path for _, path in ordered[bisect_left(ordered, (start,)) : bisect_left(ordered, (end,))]]
+
+
+def _spellings(name: str) -> list[str]:
+    return [os.path.realpath(name), *_of(name)]
 
 
 def _link_targets(top: str) -> set[str]:
