@@ -22,7 +22,7 @@ import whosevoice.learning.classifiers.lvq, whosevoice.learning.dtw, whosevoice.
 """
 RUN_A_KERNEL = """
 from whosevoice.media.voip.payloads import clock_rate
-print(clock_rate(9), sum(clock_rate.stats.cache_hits.values()))
+print(clock_rate(10), sum(clock_rate.stats.cache_hits.values()))
 """
 COMPILED, LOADED = "48000 0", "48000 1"
 
@@ -57,7 +57,7 @@ def test_a_private_temporary_folder_keeps_them_until_their_package_changes(insta
     assert [run(installed, RUN_A_KERNEL, tmp_path) for _ in range(2)] == [COMPILED, LOADED]
     formats = installed / "whosevoice/media/voip/formats.py"
     formats.chmod(0o644)
-    formats.write_text(formats.read_text().replace("OPUS = 9", "OPUS = 99"))
+    formats.write_text(formats.read_text().replace("OPUS = 10", "OPUS = 99"))
     assert run(installed, RUN_A_KERNEL, tmp_path) == "8000 0"
 
 

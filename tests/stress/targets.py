@@ -70,8 +70,10 @@ def _use_capture(path):
     with path.open("rb") as binary:
         for pieces in drain(voip.follow_capture(binary, str(path))).values():
             _hear(pieces)
-    recordings = sources.load(path)
+    with path.open("rb") as binary:
+        recordings = voip.read_capture(binary, str(path))
     assert [each.stream for each in recordings] == streams
+    assert {each.stream for each in sources.load(path)} == {each.repeats or each.stream for each in recordings}
     _hear(recordings)
 
 

@@ -13,6 +13,7 @@ from whosevoice.media import sources
 from whosevoice.media.excerpts import Span, excerpt
 from whosevoice.media.recording import Recording
 from whosevoice.media.sources import Content, Source
+from whosevoice.media.voip.ssrc import parse_ssrc, shortest_names
 from whosevoice.systems import registry
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import MIN_SPEECH_SECONDS, Evidence
@@ -29,7 +30,8 @@ class Pick:
     """Picks one voice out of a file: a channel (from 0), an RTP stream, a span of seconds, or a talker."""
 
     channel: int | None = None
-    ssrc: int | None = None
+    ssrc: int | str | None = None
+    """An SSRC, or text such as `"1111.2"` for the second stream that has it."""
     span: Span | None = None
     talker: str | None = None
     """A label of `diarize`, or of `turns`, which is a corrected RTTM or TextGrid."""
@@ -38,6 +40,8 @@ class Pick:
     """The codecs of dynamic RTP payload types, such as `{96: "opus/48000"}`, for a capture with no SDP."""
 
     def __post_init__(self) -> None:
+        if self.ssrc is not None:  # stores keep the pick, and must know it again however it is spelled
+            object.__setattr__(self, "ssrc", parse_ssrc(self.ssrc))
         if self.span and not (0 <= self.span[0] < self.span[1] and math.isfinite(self.span[0])):
             raise Error(f"the span {self.span[0]:g}-{self.span[1]:g} does not run forward from 0 or later")
         if self.turns and (self.span or not self.talker):
@@ -52,7 +56,7 @@ class PickOptions(TypedDict, total=False):
     """The fields of `Pick`, as keyword arguments."""
 
     channel: int | None
-    ssrc: int | None
+    ssrc: int | str | None
     span: Span | None
     talker: str | None
     turns: str | os.PathLike[str] | None
@@ -176,10 +180,11 @@ def _several_talkers(recording: Recording, talkers: "list[Talker]") -> FileError
 
 def _several_sources(recordings: list[Recording]) -> FileError:
     if recordings[0].stream:
-        kind, option, choices = "RTP stream", "--ssrc", [each.stream.ssrc for each in recordings if each.stream]
+        ssrcs, uses = [each.stream.ssrc for each in recordings if each.stream], [each.ssrc_use for each in recordings]
+        kind, option, choices = "RTP stream", "--ssrc", shortest_names(ssrcs, uses)
     else:
-        kind, option, choices = "channel", "--channel", [each.channel or 0 for each in recordings]
-    listed = ", ".join(map(str, choices[:20])) + (", …" if len(choices) > 20 else "")
+        kind, option, choices = "channel", "--channel", [str(each.channel or 0) for each in recordings]
+    listed = ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
     return FileError(
         recordings[0].file,
         f"it holds more than one voice or sound, each in its own {kind}; pick one with {option}: {listed}",

@@ -22,7 +22,7 @@ _KINDS = ("mfcc", "pitch", *_N_CODED_COLUMNS)
 
 
 def streams(capture: lists.PathLike | bytes, payload_types: Mapping[int, str] | None = None) -> list[Stream]:
-    """The RTP streams of a pcap or pcapng file, in the order in which they start."""
+    """The RTP streams of a pcap or pcapng file, gzipped or not, in the order in which they start."""
     content = sources.open_content(capture)
     if not voip.is_capture(content.head):
         raise FileError(content.file, "not a pcap or pcapng capture")

@@ -21,7 +21,7 @@ from typing import Self
 from whosevoice.api.hearing import Hearing
 from whosevoice.api.matching import Matcher
 from whosevoice.api.results import Identification
-from whosevoice.errors import Error, FileError
+from whosevoice.errors import Error
 from whosevoice.features.inference import SAMPLES
 from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.voip import LiveStream, Receiver, follow_capture
@@ -56,6 +56,8 @@ class _Piece:
     recording: Recording | None
     stream: Stream
     final: bool
+    is_copy: bool
+    """Whether the sound is also that of another stream, which is heard in its place."""
 
 
 @dataclass
@@ -82,12 +84,13 @@ class Looks:
         pieces = []
         for call in sorted(ready, key=_Call.urgency, reverse=True)[:limit]:
             call.busy = True
-            pieces.append(_Piece(call, call.live.take(), call.live.stream, call.live.ended))
+            is_copy = not call.hearing.n_looks and call.live.is_copy  # a stream that has had a line gets its last
+            pieces.append(_Piece(call, call.live.take(), call.live.stream, call.live.ended, is_copy))
         return pieces
 
     def hear(self, piece: _Piece, file: str) -> Identification | None:
         """Safe in any thread, since a call has one piece out at a time."""
-        return piece.call.hearing.hear(file, piece.stream, piece.recording, piece.final)
+        return None if piece.is_copy else piece.call.hearing.hear(file, piece.stream, piece.recording, piece.final)
 
     def release(self, pieces: list[_Piece]) -> None:
         for piece in pieces:
@@ -118,8 +121,6 @@ def follow(
     with _EndedByInterrupt(pipe) as reader:
         for receiver in follow_capture(reader, file, payload_types):
             yield from answers(receiver)
-    if not looks.n_streams:
-        raise FileError(file, "the capture holds no RTP stream")
 
 
 class _EndedByInterrupt(io.BufferedIOBase):

@@ -9,25 +9,26 @@ import click
 import whosevoice
 from whosevoice.cli import options, wording
 from whosevoice.cli.output import present, present_table, progress_bar
+from whosevoice.media.voip.ssrc import count_uses, shortest_names
 
 app = options.Group()
 
 
 @app.command()
-@click.argument("capture", help="A pcap or pcapng file; - is standard input.")
+@click.argument("capture", help="A pcap or pcapng file, gzipped or not; - is standard input.")
 @options.payload_types
 def streams(as_json: bool, **given: Any) -> None:
     """List the RTP streams of a capture."""
     found = whosevoice.streams(**given)
-    if not found:
-        click.echo("The capture holds no RTP stream.", err=True)
+    ssrcs = [stream.ssrc for stream in found]
+    names = dict(zip(map(id, found), shortest_names(ssrcs, count_uses(ssrcs)), strict=True))
     header = ("SSRC", "Source", "Destination", "Codec", "Packets", "Lost", "Seconds", "Started", "Call", "Note")
-    present_table(found, as_json, header, _stream_row)
+    present_table(found, as_json, header, lambda stream: _stream_row(names[id(stream)], stream))
 
 
-def _stream_row(stream: "whosevoice.Stream") -> tuple[object, ...]:
+def _stream_row(name: str, stream: "whosevoice.Stream") -> tuple[object, ...]:
     call = f"{stream.from_} to {stream.to}" if stream.from_ else ""
-    route = (stream.ssrc, stream.source, stream.destination, stream.codec)
+    route = (name, stream.source, stream.destination, stream.codec)
     return (*route, stream.packets, stream.lost, f"{stream.seconds:.1f}", stream.started, call, stream.unusable or "")
 
 

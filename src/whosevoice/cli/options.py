@@ -9,6 +9,7 @@ import click
 
 import whosevoice
 from whosevoice.api.spans import parse_span
+from whosevoice.media.voip.ssrc import parse_ssrc
 
 Decorator = Callable[[Any], Any]
 
@@ -103,7 +104,7 @@ payload_types = click.option(
 
 PICKS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "channel": (whole_number, "N", "Use one channel; 0 is the left."),
-    "ssrc": (whole_number, "N", "Use one RTP stream; decimal or 0x hex."),
+    "ssrc": (parse_ssrc, "N", "Use one RTP stream; decimal or 0x hex. 1111.2 is the second with that SSRC."),
     "span": (parse_span, "START-END", "Use one span of time, such as 12.5-40 or 1:05-2:00."),
     "talker": (str, "LABEL", "Use one talker, by a label of `diarize`."),
     "turns": (str, "FILE", "Take the talker's turns from a corrected RTTM or TextGrid."),

@@ -78,7 +78,7 @@ class Recording:
     Each call of `read` starts again from the beginning and yields mono float32 blocks at `rate`,
     scaled to -1..1. `bitstream` is there when the whole recording is G.729. `transcript` reads what was said in
     just this recording, and gives None where that is not known. `ssrc_use` counts the streams of a capture that have
-    one SSRC, as the legs of a relayed call do.
+    one SSRC. `repeats` is the stream that holds the same sound, if this is only another hop of it.
     """
 
     file: str
@@ -90,6 +90,7 @@ class Recording:
     layout: Layout | None = None
     transcript: Callable[[], list[Line] | None] = field(default=lambda: None)
     ssrc_use: int = 1
+    repeats: Stream | None = None
 
     def blocks(self, rate: int) -> Iterator[Floats]:
         """The samples at `rate`, in blocks of any length."""

@@ -6,12 +6,10 @@ import reprlib
 import stat
 import threading
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TypeAlias, TypeGuard
 
@@ -22,8 +20,9 @@ from whosevoice.errors import Error, FileError, file_errors
 from whosevoice.media import g729, voip
 from whosevoice.media.audio import Audio, check_finite, check_shape, has_header, open_audio
 from whosevoice.media.channels import split_channels
-from whosevoice.media.recording import Bitstream, Recording
+from whosevoice.media.recording import Bitstream, Recording, Stream
 from whosevoice.media.transcripts import transcript_beside
+from whosevoice.media.voip.ssrc import split_ssrc
 from whosevoice.text import STANDARD_INPUT as STANDARD_INPUT
 from whosevoice.text import reading
 
@@ -142,7 +141,7 @@ def spool(binary: BinaryIO, file: str) -> Content:
 def load(
     source: Source | Content,
     channel: int | None = None,
-    ssrc: int | None = None,
+    ssrc: int | str | None = None,
     payload_types: Mapping[int, str] | None = None,
 ) -> list[Recording]:
     """A recording for each distinct channel or RTP stream, or only for the one picked."""
@@ -165,10 +164,25 @@ def load(
     if channel is not None and recordings[0].channel != channel:
         raise FileError(file, f"it has no channel {channel}")
     if ssrc is not None:
-        recordings = [each for each in recordings if each.stream and each.stream.ssrc == ssrc]
-        if not recordings:
-            raise FileError(file, f"it has no RTP stream with SSRC {ssrc}; `whosevoice streams` lists them")
-    return recordings
+        recordings = _with_ssrc(recordings, ssrc)
+    return _one_hop_each(recordings) if recordings[0].stream else recordings
+
+
+def _one_hop_each(recordings: list[Recording]) -> list[Recording]:
+    """Of the hops of one stream, the original, or the first if that was not picked."""
+    kept: dict[Stream | None, Recording] = {}
+    for each in sorted(recordings, key=lambda each: each.repeats is not None):
+        kept.setdefault(each.repeats or each.stream, each)
+    return [each for each in recordings if kept[each.repeats or each.stream] is each]
+
+
+def _with_ssrc(recordings: list[Recording], name: int | str) -> list[Recording]:
+    ssrc, use = split_ssrc(name)
+    sharing = [each for each in recordings if each.stream and each.stream.ssrc == ssrc]
+    if picked := [each for each in sharing if use in (None, each.ssrc_use)]:
+        return picked
+    found = f"only {len(sharing)} RTP stream{'s' * (len(sharing) > 1)}" if sharing else "no RTP stream"
+    raise FileError(recordings[0].file, f"it has {found} with SSRC {ssrc}; `whosevoice streams` lists them")
 
 
 def _decode(content: Content, channel: int | None, payload_types: Mapping[int, str] | None) -> list[Recording]:
@@ -177,10 +191,7 @@ def _decode(content: Content, channel: int | None, payload_types: Mapping[int, s
         raise FileError(file, "the file is empty")
     if voip.is_capture(content.head):
         with content.open() as binary:
-            if recordings := voip.read_capture(binary, file, payload_types):
-                uses = defaultdict[object, Iterator[int]](lambda: count(1))
-                return [replace(each, ssrc_use=next(uses[each.stream and each.stream.ssrc])) for each in recordings]
-        raise FileError(file, "the capture holds no RTP stream")
+            return voip.read_capture(binary, file, payload_types)
     if read_g729 := g729_reader(content):
         with content.open() as binary:
             return [g729.from_bitstream(read_g729(binary.read(), file), file)]

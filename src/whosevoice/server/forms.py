@@ -16,6 +16,7 @@ from whosevoice.diarization.results import Diarization
 from whosevoice.errors import Error
 from whosevoice.media.sources import Source
 from whosevoice.media.voip import parse_payload_types
+from whosevoice.media.voip.ssrc import parse_ssrc
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.server.limits import FILES, JSON_BYTES
 from whosevoice.server.work import Saved, Work
@@ -35,7 +36,7 @@ Files: TypeAlias = Annotated[list[UploadFile], Field(description=f"Audio, video 
 Name: TypeAlias = Annotated[str, Field(description="A person's name in the gallery.")]
 FalseAccept: TypeAlias = Annotated[float, Field(gt=0, lt=1, description="The largest share of strangers to accept.")]
 Channel: TypeAlias = Annotated[int | None, _optional("Use one channel; 0 is the left.")]
-Ssrc: TypeAlias = Annotated[int | None, _optional("Use one RTP stream.")]
+Ssrc: TypeAlias = Annotated[str | None, _optional("Use one RTP stream; 1111.2 is the second with SSRC 1111.")]
 Span: TypeAlias = Annotated[str | None, _optional("Use one span of time, such as 12.5-40 or 1:05-2:00.")]
 Talker: TypeAlias = Annotated[str | None, _optional("Use one talker, by a label of diarize.")]
 Turns: TypeAlias = Annotated[UploadFile | None, _optional("A corrected RTTM or TextGrid for the talker.")]
@@ -99,7 +100,7 @@ class Upload(Strict):
         channel, ssrc, span, talker, turns = (getattr(self, side + field, None) for field in fields)
         return {
             "channel": channel,
-            "ssrc": ssrc,
+            "ssrc": parse_ssrc(ssrc) if ssrc else None,
             "span": parse_span(span) if span else None,
             "talker": talker,
             "turns": work.save(turns) if turns else None,

@@ -65,13 +65,13 @@ def sdp(endpoint, payload_types="0 8 18", attributes=(), profile="RTP/AVP", kind
     return "\r\n".join(lines) + "\r\n"
 
 
-def sip(method, body="", *, status=None, call_id="call-1", caller="alice", in_dialog=False):
+def sip(method, body="", *, status=None, call_id="call-1", caller="alice", in_dialog=False, tags=("1", "2")):
     """A request, or with `status` the response to it."""
     lines = [
         f"SIP/2.0 {status} Reason" if status else f"{method} sip:bob@example.com SIP/2.0",
         "Via: SIP/2.0/UDP 192.0.2.1;branch=z9hG4bK1",
-        f'From: "Caller" <sip:{caller}@example.com>;tag=1',
-        "To: <sip:bob@example.com>" + (";tag=2" if status or in_dialog else ""),
+        f'From: "Caller" <sip:{caller}@example.com>;tag={tags[0]}',
+        "To: <sip:bob@example.com>" + (f";tag={tags[1]}" if status or in_dialog else ""),
         f"Call-ID: {call_id}",
         f"CSeq: 1 {method}",
         "Content-Type: application/sdp",

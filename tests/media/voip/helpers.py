@@ -1,9 +1,12 @@
 """Short ways to read a built capture, and sound to put in one."""
 
 import io
+import shutil
+import subprocess
 
 import numpy as np
 
+from tests.conftest import missing
 from tests.media.voip.build import pcap
 from whosevoice.media import voip
 
@@ -52,3 +55,40 @@ def drain(receivers):
             piece = live.take()
             pieces.setdefault(live, []).extend([piece] if piece else [])
     return pieces
+
+
+def feed(receiver, sent):
+    for arrival, payload, source, destination in sent:
+        receiver.feed(payload, source, destination, arrival)
+    return receiver
+
+
+def pieces_of(sent, n_packets):
+    """The pieces of one stream, taken after every `n_packets`."""
+
+    def steps():
+        receiver = voip.Receiver()
+        for at in range(0, len(sent), n_packets):
+            yield feed(receiver, sent[at : at + n_packets])
+        receiver.close()
+        yield receiver
+
+    (pieces,) = drain(steps()).values()
+    return pieces
+
+
+def tshark(path, *fields):
+    if not shutil.which("tshark"):
+        missing("tshark")
+    command = [
+        "tshark",
+        "-r",
+        path,
+        "-o",
+        "rtp.heuristic_rtp:TRUE",
+        "-T",
+        "fields",
+        *(f"-e{f}" for f in fields),
+    ]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return [line.split("\t") for line in output.splitlines()]

@@ -1,29 +1,27 @@
 import random
-import shutil
-import subprocess
 
-import av
 import numpy as np
 import pytest
 from scipy.signal import correlate
 
-from tests.conftest import missing
-from tests.media.voip.build import START, call, send, split
-from tests.media.voip.helpers import g729_like, levels, recordings
+from tests.media.voip.build import START, call, frame, ip, pcap, send, split
+from tests.media.voip.helpers import g729_like, levels, mu_law, pieces_of, recordings, tshark
+from tests.media.voip.speech import (
+    AMR_BITS,
+    PAYLOAD_TYPES,
+    amr_frames,
+    amr_of,
+    amr_payload,
+    encode,
+    encoded,
+    opus_payloads,
+    run,
+    spoken,
+)
+from tests.media.voip.wrapping import fragments, redundant
 from whosevoice.errors import Error
 from whosevoice.media.recording import from_samples
 from whosevoice.media.voip import parse_payload_types
-
-AMR_BITS = {
-    "AMR": {0: 95, 1: 103, 2: 118, 3: 134, 4: 148, 5: 159, 6: 204, 7: 244, 8: 39, 15: 0},
-    "AMR-WB": {0: 132, 1: 177, 2: 253, 3: 285, 4: 317, 5: 365, 6: 397, 7: 461, 8: 477, 9: 40, 15: 0},
-}
-
-
-def run(*command, feed=b""):
-    if not shutil.which(command[0]):
-        missing(command[0])
-    return subprocess.run(command, input=feed, capture_output=True, check=True).stdout
 
 
 def ffmpeg_samples(path, rate):
@@ -36,43 +34,9 @@ def speech(data):
     return ffmpeg_samples(data / "g729/asterisk/conf-adminmenu.g729", 8000)
 
 
-def encode(speech, *options):
-    return run("ffmpeg", "-f", "f32le", "-ar", "8000", "-i", "-", *options, "-", feed=speech.tobytes())
-
-
 def likeness(samples, reference):
     """The correlation at the best delay."""
     return correlate(samples, reference).max() / np.linalg.norm(samples) / np.linalg.norm(reference)
-
-
-def opus_payloads(speech, milliseconds=20, layout="mono"):
-    encoder = av.CodecContext.create("libopus", "w")
-    encoder.sample_rate, encoder.layout, encoder.format, encoder.bit_rate = 48000, layout, "flt", 24000
-    encoder.options = {"frame_duration": str(milliseconds), "application": "voip"}
-    frame = av.AudioFrame.from_ndarray(from_samples(speech, 8000).samples(48000)[None], "flt", "mono")
-    frame.sample_rate = 48000
-    return [bytes(packet) for packet in encoder.encode(frame)]
-
-
-def amr_frames(stored, name):
-    """The type and the bits, as text, of each frame in an AMR file."""
-    at, frames = stored.index(b"\n") + 1, []
-    while at < len(stored):
-        kind = stored[at] >> 3 & 15
-        end = at + 1 + (AMR_BITS[name][kind] + 7) // 8
-        frames.append((kind, "".join(f"{byte:08b}" for byte in stored[at + 1 : end])[: AMR_BITS[name][kind]]))
-        at = end
-    return frames
-
-
-def amr_payload(frames, aligned):
-    def padded(bits):
-        return bits + "0" * (-len(bits) % 8)
-
-    contents = [f"{index + 1 < len(frames):b}{kind:04b}1" for index, (kind, _) in enumerate(frames)]
-    fields = ["1111", *contents, *(bits for _, bits in frames)]
-    bits = padded("".join(map(padded, fields) if aligned else fields))
-    return int(bits, 2).to_bytes(len(bits) // 8, "big")
 
 
 @pytest.mark.parametrize(
@@ -114,8 +78,7 @@ def test_opus_keeps_its_timeline_across_a_loss(speech, milliseconds, layout):
 @pytest.mark.parametrize("n_frames", [1, 3])
 def test_amr_with_silence_frames_decodes_to_the_speech_sent(speech, aligned, n_frames):
     paused = np.concatenate([speech[:24000], np.zeros(14400, np.float32), speech[24000:]])
-    command = ["sox", "-D", "-t", "f32", "-r", "8000", "-c", "1", "-", "-C", "7", "-t", "amr-nb", "-"]
-    frames = amr_frames(run(*command, feed=paused.tobytes()), "AMR")
+    frames = amr_of(paused)
     assert {kind for kind, _ in frames} == {7, 8, 15}
     payloads = [amr_payload(group, aligned) for group in split(frames, n_frames)]
     sent = send(payloads, 97, ticks=160 * n_frames, seconds=0.02 * n_frames)
@@ -134,6 +97,88 @@ def test_amr_wb_decodes_as_ffmpeg_decodes_the_file(data, aligned):
     expected = ffmpeg_samples(path, 16000)[:32000].clip(-1, 1)
     assert expected.std() > 0.001
     np.testing.assert_allclose(recording.samples(16000), np.pad(expected, (0, 640)), atol=1e-3)
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("n_frames", [1, 2])
+@pytest.mark.parametrize("name", AMR_BITS)
+def test_amr_in_every_mode_is_heard_whatever_octet_align_says(name, n_frames, aligned):
+    rng = random.Random(0)
+    for kind, n_bits in list(AMR_BITS[name].items())[:-2]:
+        if name == "AMR":
+            frames = amr_of(spoken(), kind)
+        else:  # any bits are a valid frame
+            frames = [(kind, f"{rng.getrandbits(n_bits):0{n_bits}b}") for _ in range(200)]
+        payloads = [amr_payload(group, aligned) for group in split(frames, n_frames)]
+        sent = send(payloads, 97, ticks=n_frames * (160 if name == "AMR" else 320), seconds=0.02 * n_frames)
+        (right,), (wrong,) = (recordings(sent, {97: f"{name};octet-align={said:d}"}) for said in (aligned, not aligned))
+        assert (wrong.stream, wrong.stream.unusable) == (right.stream, None)
+        assert right.samples(8000).std() > 0.001
+        np.testing.assert_array_equal(wrong.samples(8000), right.samples(8000))
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "rate", "n_channels"),
+    [(10, 44100, 2), (11, 44100, 1), (96, 8000, 1), (96, 16000, 1), (96, 48000, 2)],
+)
+def test_l16_is_the_samples_sent(payload_type, rate, n_channels):
+    mono = np.rint(from_samples(spoken(), 8000).samples(rate)[: 3 * rate] * 8000)
+    channels = np.stack([mono + 100, mono - 100] if n_channels == 2 else [mono], axis=1).astype(">i2")
+    sent = send(split(channels.tobytes(), rate // 50 * 2 * n_channels), payload_type, ticks=rate // 50)
+    signals = call("96", [f"rtpmap:96 L16/{rate}" + "/2" * (n_channels - 1)]) if payload_type == 96 else []
+    frames = [(d.arrival, frame(piece)) for number, d in enumerate(sent) for piece in fragments(ip(d), 1480, number)]
+    (recording,) = recordings(signals + frames)
+    assert (recording.stream.codec, recording.rate, recording.stream.packets) == ("L16", rate, 150)
+    np.testing.assert_array_equal(recording.samples(rate), mono / 32768)
+    if not signals:
+        np.testing.assert_array_equal(pieces_of(sent, 1000)[0].samples(rate), mono[: -8 * rate // 50] / 32768)
+
+
+RED = call("98 0 18 101", ["rtpmap:98 red/8000", "fmtp:98 0/0", "rtpmap:101 telephone-event/8000"])
+
+
+@pytest.mark.parametrize(
+    ("ages", "silent"), [((), {10, 20, 21, 30, 31, 32}), ((1,), {20, 30, 31}), ((2,), {30}), ((2, 1), {30})]
+)
+def test_redundancy_fills_in_for_lost_packets(ages, silent):
+    payloads = [*levels(40), *[None] * 20, *levels(20)]
+    sent = send(redundant(payloads, 0, ages), 98)
+    (recording,) = recordings(RED + [each for at, each in enumerate(sent) if at not in (10, 20, 21, 30, 31, 32)])
+    assert (recording.stream.codec, recording.stream.packets, recording.stream.lost) == ("PCMU", 54, 6)
+    expected = [None if index in silent else payload for index, payload in enumerate(payloads)]
+    np.testing.assert_array_equal(recording.samples(8000), mu_law(expected))
+
+
+def test_redundant_blocks_are_those_that_tshark_finds(tmp_path):
+    (path := tmp_path / "red.pcap").write_bytes(pcap(RED + send(redundant(encoded("PCMU"), 0, (2, 1)), 98)))
+    primaries = [bytes.fromhex(blocks.split(",")[-1]) for (blocks,) in tshark(path, "rtp.payload") if blocks]
+    assert [len(each) for each in primaries] == [160] * 200
+    np.testing.assert_array_equal(recordings(path.read_bytes())[0].samples(8000), mu_law(primaries))
+
+
+def test_a_copy_in_another_codec_is_used_only_if_the_packet_never_comes():
+    sent = send(redundant(levels(60), 0, copies=g729_like(60), copy_type=18), 98)
+    sent.insert(25, sent.pop(20))
+    np.testing.assert_array_equal(recordings(RED + sent)[0].samples(8000), mu_law(levels(60)))
+    del sent[25]
+    samples = recordings(RED + sent)[0].samples(8000).reshape(60, 160)
+    assert samples[20].any()
+    np.testing.assert_array_equal(np.delete(samples, 20, 0), np.delete(mu_law(levels(60)).reshape(60, 160), 20, 0))
+
+
+def test_redundant_opus_as_browsers_send_it():
+    plain, sent = send(encoded("opus"), 111, ticks=960), send(redundant(encoded("opus"), 111, ticks=960), 63, ticks=960)
+    signals = call("63 111", ["rtpmap:63 red/48000/2", "rtpmap:111 opus/48000/2"])
+    (recording,) = recordings(signals + sent[:50] + sent[51:])
+    np.testing.assert_array_equal(recording.samples(48000), recordings(plain, PAYLOAD_TYPES)[0].samples(48000))
+
+
+def test_redundancy_that_cannot_be_heard_says_why():
+    rng = random.Random(0)
+    (recording,) = recordings(send([rng.randbytes(335) for _ in range(200)], 98), {98: "red"})
+    assert recording.stream.unusable.startswith("encrypted")
+    (recording,) = recordings(send(redundant(levels(20), 4), 98), {98: "red"})
+    assert recording.stream.unusable == "unknown codec (G723)"
 
 
 def test_a_codec_change_keeps_the_timeline_at_the_higher_rate(speech):

@@ -111,7 +111,9 @@ def test_unreadable_captures_name_the_file_and_the_cause(capture, cause):
 
 
 def test_an_empty_capture_has_no_streams():
-    assert recordings(pcap([])) == recordings(pcapng([])) == []
+    assert streams(pcap([])) == streams(pcapng([])) == []
+    with pytest.raises(FileError, match="holds no RTP stream"):
+        recordings(pcap([]))
 
 
 def test_asking_whether_a_file_is_a_capture_loads_no_compiler():

@@ -8,29 +8,9 @@ import numpy as np
 import pytest
 
 from tests.media.voip.build import ALICE, BOB, START, bye, call, pcap, pcapng, rtp, send, split
-from tests.media.voip.helpers import drain, g729_like, levels, mu_law, recordings
+from tests.media.voip.helpers import feed, g729_like, levels, mu_law, pieces_of, recordings
 from whosevoice.media.voip import Receiver, follow_capture
 from whosevoice.media.voip.live import MAX_WAITING_BYTES, REORDER_PACKETS
-
-
-def feed(receiver, sent):
-    for arrival, payload, source, destination in sent:
-        receiver.feed(payload, source, destination, arrival)
-    return receiver
-
-
-def pieces_of(sent, n_packets):
-    """The pieces of one stream, taken after every `n_packets`."""
-
-    def steps():
-        receiver = Receiver()
-        for at in range(0, len(sent), n_packets):
-            yield feed(receiver, sent[at : at + n_packets])
-        receiver.close()
-        yield receiver
-
-    (pieces,) = drain(steps()).values()
-    return pieces
 
 
 @pytest.mark.parametrize("n_packets", [1, 7, 50, 1000])
@@ -163,3 +143,26 @@ def test_a_pipe_is_answered_without_waiting_for_more(container):
         assert ended.get(timeout=60).ssrc == 2
     thread.join()
     assert (ended.get_nowait().ssrc, ended.empty()) == (3, True)
+
+
+@pytest.mark.parametrize("n_packets", [40, 400])
+@pytest.mark.parametrize(
+    ("number", "timestamp", "pause"), [(1000, 50_000, 0), (1000, 50_000, 2), (1000, 90_000, 0.01), (30_000, 7, 0.5)]
+)
+def test_a_second_call_on_the_same_ports_and_ssrc_is_another_stream(n_packets, number, timestamp, pause):
+    first, second = levels(n_packets + 20), [*levels(3), *levels(n_packets, 50)]
+    start = START + len(first) / 50 + pause
+    receiver = feed(Receiver(), send(first, 0) + send(second, 0, number=number, timestamp=timestamp, start=start))
+    receiver.close()
+    for live, payloads in zip(receiver.streams(), (first, second), strict=True):
+        assert (live.stream.packets, live.stream.lost, receiver.junk) == (len(payloads), 0, 0)
+        np.testing.assert_array_equal(live.take().samples(8000), mu_law(payloads))
+
+
+def test_hold_an_outage_echoes_and_a_seamless_restart_are_no_second_call():
+    sent = send([*levels(50), *[None] * 200, *levels(300)], 0)
+    sent += send(levels(50), 0, number=40_000, timestamp=7, start=START + 11)
+    sent[0:10] = [sent[1], sent[0], *sent[2:10], sent[0]]
+    del sent[101:201]
+    (live,) = feed(Receiver(), sent).streams()
+    assert (live.stream.packets, live.stream.lost) == (300, 100)

@@ -1,14 +1,11 @@
 import csv
 import io
-import shutil
-import subprocess
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from tests.conftest import missing
-from tests.media.voip.helpers import drain, recordings, streams
+from tests.media.voip.helpers import drain, recordings, streams, tshark
 from whosevoice.media import voip
 from whosevoice.media.recording import FrameKind
 
@@ -17,23 +14,6 @@ CODECS = {"g711A": "PCMA", "g711U": "PCMU", "g722": "G722", "g729": "G729", "opu
 
 def rows(path, delimiter):
     return list(csv.DictReader(io.StringIO(path.read_text()), delimiter=delimiter))
-
-
-def tshark(path, *fields):
-    if not shutil.which("tshark"):
-        missing("tshark")
-    command = [
-        "tshark",
-        "-r",
-        path,
-        "-o",
-        "rtp.heuristic_rtp:TRUE",
-        "-T",
-        "fields",
-        *(f"-e{f}" for f in fields),
-    ]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return [line.split("\t") for line in output.splitlines()]
 
 
 def test_public_captures_agree_with_tsharks_table(data):
@@ -88,6 +68,8 @@ def test_six_calls_have_their_true_counts(data):
 
 def test_following_a_capture_gives_what_reading_it_does(data):
     for path in (data / "captures").rglob("*.*cap*"):
+        if path.name == "DTMFsipinfo.pcap":  # which has no RTP
+            continue
         whole = {recording.stream: recording for recording in recordings(path.read_bytes())}
         followed = drain(voip.follow_capture(io.BytesIO(path.read_bytes()), "-"))
         assert {live.stream for live in followed} == set(whole)

@@ -155,6 +155,61 @@ def test_a_challenged_invite_and_a_refused_reinvite_leave_the_call_alone(listed)
     assert (names(stream), stream.packets, stream.unusable) == (NAMES, 20, None)
 
 
+SPARE = ("192.0.2.3", 40000)
+MU_LAW = ("96", ["rtpmap:96 PCMU/8000"])
+
+
+def response(status, tag, at, endpoint=None, **description):
+    body = sdp(endpoint, *MU_LAW, **description) if endpoint else ""
+    return Datagram(START + at, sip("INVITE", body, status=status, tags=("1", tag)), BOB_SIP, ALICE_SIP)
+
+
+FORKS = {
+    "two answers, BYE after": [
+        response(200, "b", -0.5, BOB),
+        response(200, "s", -0.4, SPARE),
+        bye(START - 0.3, tags="1s"),
+    ],
+    "BYE first": [response(200, "s", -0.5, SPARE), bye(START - 0.4, tags="1s"), response(200, "b", -0.3, BOB)],
+    "BYE from the spare": [response(200, "b", -0.5, BOB), response(200, "s", -0.4, SPARE), bye(START + 0.2, tags="s1")],
+    "busy first": [response(486, "s", -0.5), response(200, "b", -0.4, BOB)],
+    "busy in early media": [response(183, "b", -0.5, BOB), response(183, "s", -0.4, SPARE), response(486, "s", 0.2)],
+    "one media server": [response(183, "b", -0.5, BOB), response(183, "s", -0.4, BOB), response(486, "s", 0.2)],
+    "spare with SRTP": [response(183, "s", -0.5, SPARE, profile="RTP/SAVP"), response(200, "b", -0.4, BOB)],
+    "many phones": [response(200, "b", -0.5, BOB), *(response(180, f"s{n}", -0.4) for n in range(100))],
+}
+
+
+@pytest.mark.parametrize("fork", FORKS)
+@pytest.mark.parametrize("ends", [(ALICE, BOB), (BOB, ALICE), (("203.0.113.9", 777), ALICE)])
+def test_the_end_of_one_branch_leaves_the_other_alone(fork, ends, listed):
+    sent = send(levels(30), 96, source=ends[0], destination=ends[1])
+    (stream,) = listed(sorted([call(*MU_LAW, at=START - 1)[0], *FORKS[fork], *sent]))
+    assert (names(stream), stream.codec, stream.packets, stream.unusable) == (NAMES, "PCMU", 30, None)
+
+
+@pytest.mark.parametrize("tags", ["1s", "s1"])
+def test_a_bye_ends_the_streams_of_its_own_branch_at_once(tags):
+    signals = [call(*MU_LAW, at=START - 1)[0], response(183, "early", -0.6, SPARE), *FORKS["BYE from the spare"][:2]]
+    sent = [
+        each
+        for ssrc, end in enumerate([BOB, SPARE])
+        for each in send(levels(30), 96, ssrc=ssrc, source=end, destination=ALICE)
+    ]
+    capture = build.pcap(sorted([*signals, *sent, bye(START + 0.39, tags=tags)]))
+    found = next(voip.follow_capture(io.BytesIO(capture), "-")).streams()
+    assert [(live.stream.ssrc, live.stream.packets, live.ended) for live in found] == [(1, 20, True), (0, 30, False)]
+
+
+def test_a_call_id_that_is_used_again_with_other_tags_is_another_call(listed):
+    later = call(at=START + 0.9, caller="carol", tags="34") + send(levels(30), 0, start=START + 1)
+    found = listed(sorted([*call(), *send(levels(20), 0), *later, bye(START + 1.2)]))
+    assert [(each.from_, each.packets) for each in found] == [
+        ("sip:alice@example.com", 20),
+        ("sip:carol@example.com", 30),
+    ]
+
+
 KEYS = ["crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"]
 
 

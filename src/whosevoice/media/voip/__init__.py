@@ -1,8 +1,8 @@
 """Calls to recordings: packet captures and live RTP.
 
-Bytes pass through `containers` and `network` to become datagrams. `sip` and `calls` say what the streams
-are, `discovery` and `track` follow them, and `playout` turns their packets into sound. `capture` and `live`
-drive these for a whole file and for packets as they arrive.
+Bytes pass through `containers`, `layers` and `network` to become datagrams. `sip` and `calls` say what the streams
+are, `discovery` and `track` follow them, and `timeline` and `playout` turn their packets into sound. `capture` and
+`live` drive these for a whole file and for packets as they arrive.
 """
 
 import lazy_loader

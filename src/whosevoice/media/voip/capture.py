@@ -17,7 +17,7 @@ from whosevoice.media.voip.formats import assumed_formats
 from whosevoice.media.voip.octets import Octets
 from whosevoice.media.voip.rtp import Endpoint, Key, Packets
 from whosevoice.media.voip.track import Track
-from whosevoice.media.voip.traffic import Batch, Signal, in_order, read_traffic, stream_key
+from whosevoice.media.voip.traffic import Batch, Signal, Traffic, in_order, stream_key
 from whosevoice.types import Integers
 
 MAX_STREAMS = 50_000
@@ -29,11 +29,11 @@ _MIXERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 6, dtype=np.uint64)
 
 def list_streams(binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None) -> list[Stream]:
     """The RTP streams in order of start. `payload_types` names dynamic types that no SDP explains."""
-    return [track.stream() for track in _find_tracks(binary_file, file, payload_types, lambda *_: None)]
+    return [track.stream() for track in _find_tracks(binary_file, file, payload_types, None)]
 
 
 def read_capture(binary_file: BinaryIO, file: str, payload_types: Mapping[int, str] | None = None) -> list[Recording]:
-    """A recording for each stream that `list_streams` gives. They no longer need `binary_file`."""
+    """A recording for each stream that `list_streams` gives, or an error if none. They no longer need `binary_file`."""
     from whosevoice.media.voip.store import Store
 
     try:
@@ -47,13 +47,14 @@ def _find_tracks(
     binary_file: BinaryIO,
     file: str,
     payload_types: Mapping[int, str] | None,
-    keep: Callable[[Track, Packets], None],
+    keep: Callable[[Track, Packets], None] | None,
 ) -> list[Track]:
-    calls = Calls()
+    """A capture with no stream is an error only if the streams' packets are to be kept."""
+    calls, traffic = Calls(), Traffic(partial(binary_file.read, _READ_BYTES), file)
     discovery = Discovery(assumed_formats(payload_types), calls)
     tracks: list[Track] = []
     current: dict[Key, Track] = {}
-    for batch in read_traffic(partial(binary_file.read, _READ_BYTES), file):
+    for batch in traffic:
         for event in in_order(batch.signals, _stretches(batch)):
             if isinstance(event, Signal):
                 calls.hear(event.message, event.arrival)
@@ -73,9 +74,13 @@ def _find_tracks(
                         raise FileError(file, f"more than {MAX_STREAMS:,} RTP streams; split it with editcap")
                     track = current[key] = admitted[0]
                     tracks.append(track)
-                    keep(*admitted)
+                    if keep:
+                        keep(*admitted)
             if track:
-                keep(track, track.add(batch.data, batch.datagrams.take(indices[n_offered:])))
+                packets = track.add(batch.data, batch.datagrams.take(indices[n_offered:]))
+                if keep:
+                    keep(track, packets)
+    traffic.report(has_streams=bool(tracks), needs_streams=bool(keep))
     return sorted(tracks, key=lambda track: track.first_arrival)
 
 

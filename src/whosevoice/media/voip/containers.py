@@ -3,12 +3,14 @@
 import logging
 import struct
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whosevoice.errors import FileError
-from whosevoice.media.voip.magic import PCAP_TICK_SECONDS, PCAPNG_BYTE_ORDERS, PCAPNG_SECTION, is_capture
+from whosevoice.media.voip.gzipped import gunzip
+from whosevoice.media.voip.magic import GZIP, PCAP_TICK_SECONDS, PCAPNG_BYTE_ORDERS, PCAPNG_SECTION, is_capture
 from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u32
 
 FRAME = np.dtype([("arrival", "f8"), ("start", "i8"), ("size", "i8"), ("link", "i8")])
@@ -27,9 +29,12 @@ _log = logging.getLogger("whosevoice")
 
 def read_frames(read: Callable[[], bytes], file: str) -> Iterator[tuple[bytes, Table]]:
     """After each `read`, the bytes in hand and a `FRAME` row for each whole frame in them."""
-    data = b""
-    while len(data) < 24 and (more := read()):
-        data += more
+    data = _read_header(read)
+    if data.startswith(GZIP):
+        read = partial(next, gunzip(data, read, file), b"")
+        data = _read_header(read)
+        if data.startswith(GZIP) or not is_capture(data):
+            raise FileError(file, "it is gzipped, and holds no pcap or pcapng capture; unpack any other file first")
     if not is_capture(data):
         raise FileError(file, "not a pcap or pcapng capture")
     if len(data) < 24:
@@ -51,6 +56,13 @@ def read_frames(read: Callable[[], bytes], file: str) -> Iterator[tuple[bytes, T
         data, at = data[at:] + more, 0
     if at < len(data):
         _log.warning("%s: the capture is cut short; using the packets that it holds", file)
+
+
+def _read_header(read: Callable[[], bytes]) -> bytes:
+    data = b""
+    while len(data) < 24 and (more := read()):
+        data += more
+    return data
 
 
 class _Pcap:

@@ -8,11 +8,11 @@ import numpy as np
 from whosevoice.media.g729 import as_packet
 from whosevoice.media.voip.formats import Codec
 from whosevoice.media.voip.octets import octets
-from whosevoice.media.voip.payloads import amr_contents, clock_rate
+from whosevoice.media.voip.payloads import amr_contents, clock_rate, is_amr, l16_channels
 from whosevoice.media.voip.rtp import Packets
 from whosevoice.types import Floats, Integers
 
-_FFMPEG_NAMES = {
+_FFMPEG_NAMES: dict[int, str] = {
     Codec.PCMU: "pcm_mulaw",
     Codec.PCMA: "pcm_alaw",
     Codec.G722: "g722",
@@ -26,27 +26,30 @@ _FFMPEG_NAMES = {
 _FEWEST_AMR_SPEECH_BITS = 95
 
 
-def sample_rate(codec: Codec) -> int:
+def sample_rate(codec: int) -> int:
     return 16000 if codec == Codec.G722 else clock_rate(int(codec))
 
 
 class Decoder:
     """One stream's decoder, whose state runs on from call to call."""
 
-    def __init__(self, codec: Codec) -> None:
+    def __init__(self, codec: int) -> None:
         self.codec, self.rate = codec, sample_rate(codec)
         self.samples_per_tick = self.rate // clock_rate(int(codec))
-        self._context = None if codec <= Codec.PCMA else _open(codec)
+        self._context = None if codec <= Codec.PCMA or codec >= Codec.L16 else _open(codec)
 
     def decode(self, packets: Packets, ticks: Integers) -> Floats:
         """The sound of well-formed payloads that last `ticks` each. What cannot be decoded is silence."""
+        if self.codec >= Codec.L16:
+            channels = np.frombuffer(packets.compact().data, ">i2").reshape(-1, l16_channels(self.codec))
+            return channels.mean(axis=1, dtype=np.float32) / np.float32(32768)
         if self._context is None:
             return _g711_levels(self.codec)[octets(packets.compact().data)]
         sizes = (ticks * self.samples_per_tick).tolist()
         samples, at = np.zeros(sum(sizes), np.float32), 0
         for (start, size), n_samples in zip(packets.rows[["start", "size"]].tolist(), sizes, strict=True):
             payload = packets.data[start : start + size]
-            frames = _amr_frames(self.codec, payload) if self.codec >= Codec.AMR else [payload]
+            frames = _amr_frames(self.codec, payload) if is_amr(self.codec) else [payload]
             n_frame_samples = n_samples // len(frames)
             for frame in frames:
                 sound = _decode(self._context, frame)[:n_frame_samples]
@@ -55,7 +58,7 @@ class Decoder:
         return samples
 
 
-def _open(codec: Codec) -> av.AudioCodecContext:
+def _open(codec: int) -> av.AudioCodecContext:
     context = av.CodecContext.create(_FFMPEG_NAMES[codec], "r")
     assert isinstance(context, av.AudioCodecContext)
     context.sample_rate, context.layout = sample_rate(codec), av.AudioLayout("mono")
@@ -75,11 +78,11 @@ def _decode(context: av.AudioCodecContext, frame: bytes) -> Floats:
 
 
 @cache
-def _g711_levels(codec: Codec) -> Floats:
+def _g711_levels(codec: int) -> Floats:
     return _decode(_open(codec), bytes(range(256)))
 
 
-def _amr_frames(codec: Codec, payload: bytes) -> list[bytes]:
+def _amr_frames(codec: int, payload: bytes) -> list[bytes]:
     """Frames in the storage format. FFmpeg rejects all but good speech, so the rest are left empty."""
     bits = int.from_bytes(payload, "big")
     frames = []

@@ -15,21 +15,27 @@ class Codec(IntEnum):
     VIDEO = 1
     NO_SPEECH = 2
     DAMAGED = 3
-    PCMU = 4
-    PCMA = 5
-    G722 = 6
-    GSM = 7
-    G729 = 8
-    OPUS = 9
-    AMR = 10
-    AMR_OCTETS = 11
-    AMR_WB = 12
-    AMR_WB_OCTETS = 13
+    RED = 4
+    PCMU = 5
+    PCMA = 6
+    G722 = 7
+    GSM = 8
+    G729 = 9
+    OPUS = 10
+    AMR = 11
+    AMR_OCTETS = 12
+    AMR_WB = 13
+    AMR_WB_OCTETS = 14
+    L16 = 16
+    """The first of a range of numbers: mono and then stereo, at each of `L16_RATES`."""
+
+
+L16_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 
 class Format(NamedTuple):
     name: str
-    codec: Codec
+    codec: int
 
 
 Formats = Mapping[int, Format]
@@ -46,13 +52,18 @@ _SPEECH = {
     "amr-wb/16000": Format("AMR-WB", Codec.AMR_WB),
 }
 _SPEECH_BY_NAME = {encoding.partition("/")[0]: format_ for encoding, format_ in _SPEECH.items()}
-_OCTET_ALIGNED = {Codec.AMR: Codec.AMR_OCTETS, Codec.AMR_WB: Codec.AMR_WB_OCTETS}
+_L16 = {
+    (str(rate), channels): Format("L16", Codec.L16 + 2 * index + (channels == "2"))
+    for index, rate in enumerate(L16_RATES)
+    for channels in "12"
+}
+_OCTET_ALIGNED: dict[int, int] = {Codec.AMR: Codec.AMR_OCTETS, Codec.AMR_WB: Codec.AMR_WB_OCTETS}
 _ENCODING = re.compile(r"([\w.+-]{1,40})(?:/([0-9]+)(?:/([0-9]+))?)?", re.ASCII)
 
 TELEPHONE_EVENT = Format("telephone-event", Codec.NO_SPEECH)
 _NO_SPEECH = {"telephone-event": TELEPHONE_EVENT, "cn": Format("CN", Codec.NO_SPEECH)}
 
-_UNDECODED = {4: "G723", 5: "DVI4", 6: "DVI4", 7: "LPC", 10: "L16", 11: "L16", 12: "QCELP", 14: "MPA"}
+_UNDECODED = {4: "G723", 5: "DVI4", 6: "DVI4", 7: "LPC", 12: "QCELP", 14: "MPA"}
 _UNDECODED |= {15: "G728", 16: "DVI4", 17: "DVI4"}
 _VIDEO = {25: "CelB", 26: "JPEG", 28: "nv", 31: "H261", 32: "MPV", 33: "MP2T", 34: "H263"}
 STATIC_FORMATS: Formats = {
@@ -60,6 +71,8 @@ STATIC_FORMATS: Formats = {
     3: _SPEECH["gsm/8000"],
     8: _SPEECH["pcma/8000"],
     9: _SPEECH["g722/8000"],
+    10: _L16["44100", "2"],
+    11: _L16["44100", "1"],
     13: _NO_SPEECH["cn"],
     18: _SPEECH["g729/8000"],
     19: _NO_SPEECH["cn"],  # comfort noise's number before RFC 3389, which old gateways still send
@@ -76,6 +89,10 @@ def audio_format(encoding: str, parameters: str = "") -> Format:
     name, clock, channels = match.groups()
     if name.lower() in _NO_SPEECH:
         return _NO_SPEECH[name.lower()]
+    if name.lower() == "red":
+        return Format("red", Codec.RED)
+    if name.lower() == "l16":
+        return _L16.get((clock, channels or "1"), Format(name, Codec.UNKNOWN))
     known = _SPEECH.get(f"{name.lower()}/{clock}") if clock else _SPEECH_BY_NAME.get(name.lower())
     if known is None or (channels not in (None, "1") and known.codec != Codec.OPUS):
         return Format(name, Codec.UNKNOWN)
@@ -99,7 +116,8 @@ def assumed_formats(payload_types: Mapping[int, str] | None) -> Formats:
         if formats[number].codec == Codec.UNKNOWN:
             raise Error(
                 f"payload type {number}: cannot decode {text!r}; choose from PCMU/8000, PCMA/8000, "
-                "G722/8000, GSM/8000, G729/8000, opus/48000, AMR/8000, AMR-WB/16000, telephone-event and CN"
+                "G722/8000, GSM/8000, G729/8000, opus/48000, AMR/8000, AMR-WB/16000, L16/RATE, L16/RATE/2, red, "
+                "telephone-event and CN"
             )
     return formats
 

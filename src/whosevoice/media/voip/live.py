@@ -10,19 +10,20 @@ from whosevoice.media.recording import Recording, Stream
 from whosevoice.media.voip.calls import Calls
 from whosevoice.media.voip.discovery import Candidate, Discovery
 from whosevoice.media.voip.formats import assumed_formats
+from whosevoice.media.voip.hops import find_originals, repeats
 from whosevoice.media.voip.network import FLOW_BYTES
 from whosevoice.media.voip.payloads import MAX_PAYLOAD_BYTES
 from whosevoice.media.voip.playout import Frames, Playout, join_bitstreams, sound
 from whosevoice.media.voip.rtp import HEADER_BYTES, Endpoint, Key, Packets, gather, is_rtcp, is_rtp_start
 from whosevoice.media.voip.sip import Message
 from whosevoice.media.voip.track import Track
-from whosevoice.media.voip.traffic import Signal, in_order, read_traffic, stream_key
+from whosevoice.media.voip.traffic import Signal, Traffic, in_order, stream_key
 
 MAX_LIVE_STREAMS = 4096
 IDLE_SECONDS = 10.0
 REORDER_PACKETS = 8
 MAX_WAITING_BYTES = 1 << 19
-"""What one stream keeps until it is taken: about 50 s of G.711, or three minutes of G.729."""
+"""What one stream keeps until it is taken: about 50 s of G.711, or three minutes of G.729. L16 gets more."""
 
 _INBOX_PACKETS = 128
 _BATCH_BYTES = 300  # Python's own cost of a batch
@@ -30,12 +31,16 @@ _SWEEP_SECONDS = 0.25
 _STRAGGLER_SECONDS = 2.0
 _FLEETING_PACKETS, _FLEETING_SECONDS = 25, 0.5
 _READ_BYTES = 1 << 16
+_L16_WAITING_FACTOR = 4  # for 10 s of stereo at 48 kHz
+_NEAR_NUMBERS = 16
+_BETWEEN_CALLS_SECONDS = 0.15
+_HOP_SEARCH_SECONDS = 0.5
 
 
 class LiveStream:
     """A stream in progress. Its datagrams wait untouched until there are many or its sound is asked for."""
 
-    def __init__(self, track: Track, first: Packets, file: str) -> None:
+    def __init__(self, track: Track, first: Packets, file: str, candidate: Candidate) -> None:
         self.ended = False
         """Once true, one more `take` gives the last of the sound."""
         self.dropped = 0
@@ -44,7 +49,9 @@ class LiveStream:
         self._inbox: list[bytes] = []
         self._arrivals: list[float] = []
         self._cut_sizes: dict[int, int] = {}
-        self._last_arrival = -math.inf
+        self._last_arrival = candidate.arrivals[-1]
+        self._first_number, self._last_number = (int.from_bytes(candidate.datagrams[at][2:4]) for at in (0, -1))
+        self._original: Track | None = None
         self._waiting: deque[Packets] = deque()
         self._n_waiting = self._n_waiting_bytes = 0
         self._playout = Playout(REORDER_PACKETS)
@@ -61,6 +68,12 @@ class LiveStream:
         """About how much sound has come since the last `take`, gaps left out."""
         return (self._n_waiting + len(self._inbox)) * self._packet_seconds
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it has so far only repeated another stream of a capture, on another hop."""
+        self._count()
+        return self._original is not None and self._original.has_sound and repeats(self._track, self._original)
+
     def take(self) -> Recording | None:
         """The sound since the last take, or None if there is none or the stream is unusable."""
         stream = self.stream
@@ -75,6 +88,15 @@ class LiveStream:
         bitstream = join_bitstreams(bitstreams) if len(bitstreams) == len(parts) else None
         return Recording(self._file, rate, partial(sound, parts, rate), stream=stream, bitstream=bitstream)
 
+    def _is_next_call(self, datagram: bytes, number: int, arrival: float) -> bool:
+        """With no SIP to tell, a restart is a new call if it follows a pause or goes back to the stream's beginning."""
+        has_paused = arrival - self._last_arrival > _BETWEEN_CALLS_SECONDS
+        is_at_beginning = (number - self._first_number + _NEAR_NUMBERS) % 2**16 <= 2 * _NEAR_NUMBERS
+        if self._track.call or not (has_paused or is_at_beginning):
+            return False
+        self._count()
+        return self._track.would_restart(datagram, arrival)
+
     def _count(self) -> None:
         if self._inbox:
             data, datagrams = gather(self._inbox, self._arrivals)
@@ -88,7 +110,7 @@ class LiveStream:
         self._waiting.append(packets)
         self._n_waiting += len(packets.rows)
         self._n_waiting_bytes += _n_bytes(packets)
-        while self._n_waiting_bytes > MAX_WAITING_BYTES:
+        while self._n_waiting_bytes > MAX_WAITING_BYTES * (_L16_WAITING_FACTOR if self._track.is_uncompressed else 1):
             oldest = self._waiting.popleft()
             self._n_waiting -= len(oldest.rows)
             self._n_waiting_bytes -= _n_bytes(oldest)
@@ -124,7 +146,7 @@ class Receiver:
         self._hung_up: dict[Key, float] = {}
         self._expendable: list[LiveStream] = []
         self._swept = self._searched = -math.inf
-        self._n_junk = 0
+        self._n_junk = self._n_found = 0
 
     @property
     def junk(self) -> int:
@@ -144,7 +166,10 @@ class Receiver:
             self._n_junk += not is_rtcp(payload)
             return
         key = source, destination, payload[8:12]
-        live = self._open.get(key)
+        live, number = self._open.get(key), payload[2] << 8 | payload[3]
+        if live and (number - live._last_number) & 0xFFFF != 1 and live._is_next_call(payload, number, arrival):
+            self._end(live)
+            live = None
         if live is None:
             self._discover(key, payload, sent_size or len(payload), arrival)
             return
@@ -152,7 +177,7 @@ class Receiver:
             live._cut_sizes[len(live._inbox)] = sent_size
         live._inbox.append(payload)
         live._arrivals.append(arrival)
-        live._last_arrival = arrival
+        live._last_arrival, live._last_number = arrival, number
         if len(live._inbox) >= _INBOX_PACKETS:
             live._count()
 
@@ -177,16 +202,24 @@ class Receiver:
 
     def _hear(self, message: Message, arrival: float) -> None:
         call = self._calls.hear(message, arrival)
-        if not (call.is_over or message.media):
+        if not (message.media or message.method == "BYE" or (message.status or 0) >= 300):
             return
         for key, live in list(self._open.items()):
-            if live._track.call is call and call.is_over:
+            if live._track.call is call and call.is_over_for(*key[:2]):
                 self._end(live)
                 self._hung_up[key] = arrival
             elif key[0] in message.media or key[1] in message.media:
                 live._count()  # under the description that they were sent with
                 if not live._track.follow(self._calls.find(*key[:2])):
                     self._end(live)
+
+    def _find_copies(self) -> None:
+        streams = {live._track: live for live in (*self._open.values(), *self._ended)}
+        for live in streams.values():
+            live._count()
+        heard = sorted((track for track in streams if track.has_sound), key=lambda track: track.first_arrival)
+        for track, original in find_originals(heard).items():
+            streams[track]._original = original
 
     def _discover(self, key: Key, payload: bytes, sent_size: int, arrival: float) -> None:
         if key in self._hung_up and self._calls.find(*key[:2]) is None:
@@ -197,8 +230,8 @@ class Receiver:
             return
         if admitted := self._discovery.admit(key, candidate):
             self._n_junk -= 0 if candidate.is_refused else len(candidate.datagrams)
-            live = self._open[key] = LiveStream(*admitted, self._file)
-            live._last_arrival = arrival
+            self._open[key] = LiveStream(*admitted, self._file, candidate)
+            self._n_found += 1
 
     def _has_room(self, candidate: Candidate, now: float) -> bool:
         """Make room if need be, at the cost of a stream that cannot be heard or that stopped as it began."""
@@ -237,7 +270,9 @@ def follow_capture(
 ) -> Iterator[Receiver]:
     """One receiver, yielded whenever bytes have arrived and a last time, closed, at the end of the input."""
     receiver = Receiver(file, payload_types, idle_seconds=idle_seconds)
-    for batch in read_traffic(partial(binary_file.read1, _READ_BYTES), file):  # `read` would wait for the full count
+    traffic = Traffic(partial(binary_file.read1, _READ_BYTES), file)  # `read` would wait for the full count
+    searched = -math.inf
+    for batch in traffic:
         flows = batch.flows.tobytes()
         datagrams: list[tuple[float, int, int, int]] = batch.datagrams.tolist()
         for event in in_order(batch.signals, enumerate(datagrams)):
@@ -250,6 +285,11 @@ def follow_capture(
             receiver.expire(arrival)
             receiver.feed(payload, source, destination, arrival, sent_size if len(payload) < sent_size else None)
         receiver.expire(batch.last_arrival)
+        if abs(batch.last_arrival - searched) >= _HOP_SEARCH_SECONDS:
+            searched = batch.last_arrival
+            receiver._find_copies()
         yield receiver
+    traffic.report(has_streams=receiver._n_found > 0, needs_streams=True)
+    receiver._find_copies()
     receiver.close()
     yield receiver

@@ -1,41 +1,71 @@
-"""Link-layer frames to the UDP and TCP payloads that may be RTP or SIP."""
+"""Link-layer frames to the UDP and TCP payloads that may be RTP or SIP, through any tunnels.
+
+It is compiled, in place of a library such as dpkt, for the speed that `benchmarks/captures.py` shows.
+"""
 
 import socket
+import struct
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from whosevoice.media.voip import layers
 from whosevoice.media.voip.containers import Table
 from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u16, u32
 from whosevoice.media.voip.rtp import DATAGRAM, is_rtp_start
 
-OTHER, HEADERS_CUT, RTP, UDP_TEXT, TCP_TEXT, UDP_FRAGMENT, UNKNOWN_LINK = range(7)
+OTHER, HEADERS_CUT, RTP, UDP_TEXT, TCP_TEXT, FRAGMENT, SKIPPED = range(7)
 
 TRANSPORT = np.dtype(
-    [("kind", "i4"), ("is_last", "?"), ("is_snapped", "?"), ("offset", "i8"), ("identification", "i8")],
-    align=True,
+    [
+        ("kind", "u1"),
+        ("depth", "u1"),
+        ("is_last", "?"),
+        ("is_snapped", "?"),
+        ("layer", "i4"),
+        ("offset", "i8"),
+        ("identification", "i8"),
+    ]
 )
-"""`offset` is a TCP sequence number, or a fragment's place in its datagram."""
+"""`depth` counts the tunnels around it. `layer` is a fragment's IP protocol, or the layer of `layers` at which a
+packet was skipped. `offset` is a TCP sequence number, or a fragment's place in its packet."""
 
 # A flow is the source's and the destination's 16-byte address and port, then the SSRC.
 SOURCE, DESTINATION, SSRC, FLOW_BYTES = 0, 18, 36, 40
 
-_ETHERNET, _COOKED, _COOKED_2 = 1, 113, 276
-_LOOPBACKS = (0, 108)
-_RAW_IPS = (12, 14, 101, 228, 229)
-_IPV4, _IPV6, _PPPOE, _PPP_IPS, _VLANS = 0x0800, 0x86DD, 0x8864, (0x21, 0x57), (0x8100, 0x88A8, 0x9100)
+RAW_IP_LINK = 101
+
 _TCP, _UDP, _FRAGMENT_HEADER, _AUTHENTICATION_HEADER, _OPTION_HEADERS = 6, 17, 44, 51, (0, 43, 60)
+_REASSEMBLED_PROTOCOLS = (_UDP, _TCP, _AUTHENTICATION_HEADER, *_OPTION_HEADERS, *layers.TUNNEL_PROTOCOLS)
+_CONTROL_PROTOCOLS = (1, 2, 58, 59, 88, 89, 103, 112)  # ICMP, IGMP, ICMPv6, no payload, EIGRP, OSPF, PIM and VRRP
+_SERVICE_PORTS = (1900, 3478, 5353, 5355)  # SSDP, STUN, mDNS and LLMNR, besides all below 1024
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _SIP_PORT = 5060
 
 
-def dissect(data: bytes, frames: Table) -> tuple[Table, Table, Octets]:
+class Dissected(NamedTuple):
     """A `TRANSPORT` row, a `DATAGRAM` row and a flow for each frame."""
+
+    transports: Table
+    datagrams: Table
+    flows: Octets
+
+
+def dissect(data: bytes, frames: Table, depths: Octets | None = None) -> Dissected:
+    """`depths` is for frames that have come out of tunnels."""
     transports = np.zeros(len(frames), TRANSPORT)
-    datagrams = np.zeros(len(frames), DATAGRAM)
-    flows = np.zeros((len(frames), FLOW_BYTES), np.uint8)
-    _dissect(octets(data), frames, transports, datagrams, flows)
-    return transports, datagrams, flows
+    if depths is not None:
+        transports["depth"] = depths
+    found = Dissected(transports, np.zeros(len(frames), DATAGRAM), np.zeros((len(frames), FLOW_BYTES), np.uint8))
+    _dissect(octets(data), frames, *found)
+    return found
+
+
+def ip_packet(flow: bytes, protocol: int, payload: bytes) -> bytes:
+    """For a reassembled payload. It is IPv6, as a flow's addresses are."""
+    addresses = flow[SOURCE : SOURCE + 16] + flow[DESTINATION : DESTINATION + 16]
+    return struct.pack(">IHBx", 6 << 28, min(len(payload), 0xFFFF), protocol) + addresses + payload
 
 
 @lru_cache(maxsize=1 << 14)
@@ -45,33 +75,6 @@ def endpoint(packed: bytes) -> tuple[str, int]:
     if packed.startswith(_IPV4_PREFIX):
         return socket.inet_ntop(socket.AF_INET, packed[12:16]), port
     return socket.inet_ntop(socket.AF_INET6, packed[:16]), port
-
-
-@inner
-def _find_ip(data: Octets, at: int, end: int, link: int) -> int:
-    """Where the IP header starts: `end` if the frame has none, and -1 if the link is unknown."""
-    if link in _RAW_IPS:
-        return at
-    if link in _LOOPBACKS:
-        return at + 4
-    if link == _ETHERNET:
-        type_at, at = at + 12, at + 14
-    elif link == _COOKED:
-        type_at, at = at + 14, at + 16
-    elif link == _COOKED_2:
-        type_at, at = at, at + 20
-    else:
-        return -1
-    while at + 8 <= end:
-        ether_type = u16(data, type_at)
-        if ether_type in (_IPV4, _IPV6):
-            return at
-        if ether_type == _PPPOE and u16(data, at + 6) in _PPP_IPS:
-            return at + 8
-        if ether_type not in _VLANS:
-            break
-        type_at, at = at + 2, at + 4
-    return end
 
 
 @inner
@@ -88,74 +91,119 @@ def _is_text(data: Octets, at: int, end: int) -> bool:
     return at < end
 
 
+@inner
+def _read_ip(data: Octets, at: int, end: int, transport: np.void) -> tuple[int, int, int, bool]:
+    """The protocol (-1 if this is not IP), the payload's start and its end as sent, and whether it is a fragment."""
+    version, offset, has_more = u8(data, at) >> 4, 0, False
+    if version == 4 and u8(data, at) & 15 >= 5:
+        length, protocol = u16(data, at + 2), u8(data, at + 9)
+        sent_end = at + length if length else end  # segmentation offload leaves the length zero
+        offset, has_more = (u16(data, at + 6) & 0x1FFF) * 8, u8(data, at + 6) & 0x20 != 0
+        transport["identification"] = u16(data, at + 4)
+        at += (u8(data, at) & 15) * 4
+    elif version == 6 and at + 40 <= end:
+        sent_end, protocol = at + 40 + u16(data, at + 4), u8(data, at + 6)
+        at += 40
+    else:
+        return -1, at, end, False
+    # Only a whole fragment can be reassembled, so of a first one that is cut short, what there is will do.
+    while protocol != _UDP and at + 8 <= end and not offset and not (has_more and sent_end <= end):
+        if protocol in _OPTION_HEADERS:
+            size = (u8(data, at + 1) + 1) * 8
+        elif protocol == _AUTHENTICATION_HEADER:
+            size = (u8(data, at + 1) + 2) * 4
+        elif protocol == _FRAGMENT_HEADER:
+            size, offset, has_more = 8, u16(data, at + 2) & 0xFFF8, u8(data, at + 3) & 1 != 0
+            transport["identification"] = u32(data, at + 4)
+        else:
+            break
+        protocol, at = u8(data, at), at + size
+    transport["offset"], transport["is_last"] = offset, not has_more
+    transport["is_snapped"] |= end < sent_end
+    return protocol, at, sent_end, offset != 0 or (has_more and sent_end <= end)
+
+
+@inner
+def _read_udp(data: Octets, at: int, end: int, transport: np.void) -> None:
+    if at + 20 > end:
+        transport["kind"] = HEADERS_CUT if transport["is_snapped"] else OTHER
+    elif _is_rtp_start(data[at + 8], data[at + 9]):
+        transport["kind"] = RTP if u16(data, at + 4) >= 20 else OTHER
+    elif _is_text(data, at + 8, end):
+        transport["kind"] = UDP_TEXT
+    else:
+        port, is_rtcp = min(u16(data, at), u16(data, at + 2)), u8(data, at + 8) >> 6 == 2
+        if port >= 1024 and port not in _SERVICE_PORTS and not is_rtcp:
+            transport["kind"], transport["layer"] = SKIPPED, layers.UDP_PORT + port
+
+
+@inner
+def _find_transport(data: Octets, frame: np.void, transport: np.void) -> tuple[int, int, int, int]:
+    """Sets the frame's kind. Gives the innermost IP header, and its payload's start, end, and end as sent."""
+    ip = at = frame["start"]
+    end = sent_end = at + frame["size"]
+    depth = np.int64(transport["depth"])
+    layer, at = layers.in_link(data, at, end, frame["link"])
+    while True:
+        layer, ip, depth = layers.find_ip(data, at, end, layer, depth)
+        if layer != layers.IP or ip + 20 > end:
+            break
+        protocol, at, sent_end, is_fragment = _read_ip(data, ip, end, transport)
+        end = min(end, sent_end)  # links pad short frames
+        if protocol < 0 or protocol in _CONTROL_PROTOCOLS:
+            layer = layers.NOTHING
+        elif is_fragment and protocol in _REASSEMBLED_PROTOCOLS:
+            if at < end == sent_end:
+                transport["kind"], transport["layer"], transport["depth"] = FRAGMENT, protocol, depth
+            return ip, at, end, sent_end
+        elif protocol == _UDP:
+            layer, start = layers.in_udp_tunnel(data, at, end)
+            if start == at:
+                _read_udp(data, at, end, transport)
+                return ip, at, end, sent_end
+            at, depth = start, depth + (layer != layers.MPLS)  # which counts itself
+        elif protocol == _TCP:
+            start = at + (u8(data, at + 12) >> 4) * 4 if at + 20 < end else end
+            if start < end and (_SIP_PORT in (u16(data, at), u16(data, at + 2)) or _is_text(data, start, end)):
+                transport["kind"], transport["offset"] = TCP_TEXT, u32(data, at + 4)
+            return ip, at, end, sent_end
+        elif protocol in layers.TUNNEL_PROTOCOLS:
+            layer, at = layers.in_ip_tunnel(data, at, end, protocol)
+            depth += layer != layers.MPLS
+        else:
+            layer = layers.IP_PROTOCOL + protocol
+    if layer == layers.IP or layer == layers.CUT_SHORT:
+        transport["kind"] = HEADERS_CUT if transport["is_snapped"] else OTHER
+    elif layer != layers.NOTHING:
+        transport["kind"], transport["layer"] = SKIPPED, layer
+    return ip, at, end, sent_end
+
+
 @compiled
 def _dissect(data: Octets, frames: Table, transports: Table, datagrams: Table, flows: Octets) -> None:
     for index in range(len(frames)):
         frame, transport, datagram, flow = frames[index], transports[index], datagrams[index], flows[index]
-        end = frame["start"] + frame["size"]
-        at = _find_ip(data, frame["start"], end, frame["link"])
-        if at < 0:
-            transport["kind"] = UNKNOWN_LINK
+        ip, at, end, sent_end = _find_transport(data, frame, transport)
+        kind = transport["kind"]
+        if not RTP <= kind <= FRAGMENT:
             continue
-        if at + 20 > end:
-            continue
-
-        version, offset, has_more = u8(data, at) >> 4, 0, False
-        if version == 4 and u8(data, at) & 15 >= 5:
-            length, protocol = u16(data, at + 2), u8(data, at + 9)
-            sent_end = at + length if length else end  # segmentation offload leaves the length zero
-            offset, has_more = (u16(data, at + 6) & 0x1FFF) * 8, u8(data, at + 6) & 0x20 != 0
-            transport["identification"] = u16(data, at + 4)
-            address_at, address_size = at + 12, 4
+        if u8(data, ip) >> 4 == 4:
             flow[SOURCE + 10] = flow[SOURCE + 11] = flow[DESTINATION + 10] = flow[DESTINATION + 11] = 0xFF
-            at += (u8(data, at) & 15) * 4
-        elif version == 6 and at + 40 <= end:
-            sent_end, protocol = at + 40 + u16(data, at + 4), u8(data, at + 6)
-            address_at, address_size = at + 8, 16
-            at += 40
-            while at + 8 <= end and offset == 0:
-                if protocol in _OPTION_HEADERS:
-                    size = (u8(data, at + 1) + 1) * 8
-                elif protocol == _AUTHENTICATION_HEADER:
-                    size = (u8(data, at + 1) + 2) * 4
-                elif protocol == _FRAGMENT_HEADER:
-                    size, offset, has_more = 8, u16(data, at + 2) & 0xFFF8, u8(data, at + 3) & 1 != 0
-                    transport["identification"] = u32(data, at + 4)
-                else:
-                    break
-                protocol, at = u8(data, at), at + size
+            _copy(data, ip + 12, 4, flow, SOURCE + 12)
+            _copy(data, ip + 16, 4, flow, DESTINATION + 12)
         else:
-            continue
-        transport["is_snapped"] = end < sent_end
-        if protocol == _UDP and end < min(sent_end, at + 20):
-            transport["kind"] = HEADERS_CUT
-            continue
-        end = min(end, sent_end)  # links pad short frames
-        _copy(data, address_at, address_size, flow, SOURCE + 16 - address_size)
-        _copy(data, address_at + address_size, address_size, flow, DESTINATION + 16 - address_size)
-
-        # The first fragment of a large RTP packet, which is video, is enough to count it.
-        if protocol == _UDP and not offset and at + 20 <= end and _is_rtp_start(data[at + 8], data[at + 9]):
-            if u16(data, at + 4) < 20:
-                continue
-            transport["kind"], start, sent_end = RTP, at + 8, at + u16(data, at + 4)
+            _copy(data, ip + 8, 16, flow, SOURCE)
+            _copy(data, ip + 24, 16, flow, DESTINATION)
+        start = at
+        if kind != FRAGMENT:
+            _copy(data, at, 2, flow, SOURCE + 16)
+            _copy(data, at + 2, 2, flow, DESTINATION + 16)
+            start += (u8(data, at + 12) >> 4) * 4 if kind == TCP_TEXT else 8
+        if kind == RTP:
+            sent_end = at + u16(data, at + 4)
             _copy(data, start + 8, 4, flow, SSRC)
-        elif protocol == _UDP and (offset or has_more) and at < end:
-            transport["kind"], transport["offset"], transport["is_last"] = UDP_FRAGMENT, offset, not has_more
-            start = at
-        elif protocol == _UDP and _is_text(data, at + 8, end):
-            transport["kind"], start = UDP_TEXT, at + 8
-        elif protocol == _TCP and not offset and at + 20 < end:
-            start = at + (u8(data, at + 12) >> 4) * 4
-            on_sip_port = start < end and _SIP_PORT in (u16(data, at), u16(data, at + 2))
-            if not (on_sip_port or _is_text(data, start, end)):
-                continue
-            transport["kind"], transport["offset"] = TCP_TEXT, u32(data, at + 4)
-        else:
-            continue
-        if transport["kind"] != UDP_FRAGMENT:
-            flow[SOURCE + 16], flow[SOURCE + 17] = data[at], data[at + 1]
-            flow[DESTINATION + 16], flow[DESTINATION + 17] = data[at + 2], data[at + 3]
+        elif kind == UDP_TEXT:
+            sent_end = max(sent_end, at + u16(data, at + 4))
         datagram["arrival"], datagram["start"] = frame["arrival"], start
         datagram["size"], datagram["sent_size"] = min(end, sent_end) - start, sent_end - start
 

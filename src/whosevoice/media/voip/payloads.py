@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from whosevoice.media.voip.formats import Codec
+from whosevoice.media.voip.formats import L16_RATES, Codec
 from whosevoice.media.voip.octets import Octets, compiled, inner, octets, u8, u16
 from whosevoice.types import Integers
 
-MAX_PAYLOAD_BYTES = 2048  # a quarter of a second of G.711
+MAX_PAYLOAD_BYTES = 4096  # 20 ms of L16 in stereo at 48 kHz, or half a second of G.711
 MAX_AMR_FRAMES = 16
 
 # Bits for each AMR and AMR-WB frame type (3GPP TS 26.101 and 26.201); -1 marks a reserved type.
@@ -18,14 +18,35 @@ _AMR_BITS = np.array(
 )
 # Ticks of one Opus frame for each configuration: SILK, hybrid, CELT (RFC 6716, section 3.1).
 _OPUS_TICKS = np.array([480, 960, 1920, 2880] * 3 + [480, 960] * 2 + [120, 240, 480, 960] * 4)
+# A number for each configuration's mode and bandwidth.
+_OPUS_BANDS = np.repeat(np.arange(9), [4, 4, 4, 2, 2, 4, 4, 4, 4])
+_L16_RATES = np.array(L16_RATES)
 
 
 @compiled
 def clock_rate(codec: int) -> int:
     """Timestamp ticks in a second."""
+    if codec >= Codec.L16:
+        return _L16_RATES[(codec - Codec.L16.value) // 2]
     if codec == Codec.OPUS:
         return 48000
     return 16000 if codec >= Codec.AMR_WB else 8000
+
+
+def is_amr(codec: int) -> bool:
+    return Codec.AMR <= codec <= Codec.AMR_WB_OCTETS
+
+
+def l16_channels(codec: int) -> int:
+    return 1 + codec % 2
+
+
+_is_amr, _l16_channels = inner(is_amr), inner(l16_channels)
+
+
+@inner
+def _is_aligned(codec: int) -> bool:
+    return codec == Codec.AMR_OCTETS or codec == Codec.AMR_WB_OCTETS
 
 
 @inner
@@ -45,7 +66,7 @@ def amr_contents(codec: int, payload: bytes) -> list[list[int]]:
 @compiled
 def _read_amr(codec: int, data: Octets, at: int, size: int, frames: Integers | None) -> int:
     """The number of frames, which are described in `frames` if that is given."""
-    aligned = codec == Codec.AMR_OCTETS or codec == Codec.AMR_WB_OCTETS
+    aligned = _is_aligned(codec)
     first_entry, entry_bits = (8, 8) if aligned else (4, 6)
     n_frames, bit, has_more = 0, first_entry, True
     while has_more:
@@ -65,6 +86,30 @@ def _read_amr(codec: int, data: Octets, at: int, size: int, frames: Integers | N
 
 
 @inner
+def _amr_fit(codec: int, data: Octets, at: int, size: int) -> int:
+    """0 if a payload is malformed in this packing, 2 if it also has a good frame and clear spare bits, or else 1."""
+    if not _read_amr(codec, data, at, size, None):
+        return 0
+    if _is_aligned(codec):
+        return 2 if u16(data, at) & 0x0F07 == 0x0004 else 1
+    return 2 if u16(data, at) & 0x0040 else 1
+
+
+@inner
+def amr_packing(codec: int, latest: int, data: Octets, at: int, size: int) -> int:
+    """The codec, but for AMR in whichever packing fits the payload better: `octet-align` is often announced wrongly.
+
+    Some payloads fit both, and those are taken to be like the `latest` before them.
+    """
+    if not _is_amr(codec):
+        return codec
+    other = codec - 1 if _is_aligned(codec) else codec + 1
+    likelier, other = (other, codec) if latest == other else (codec, other)
+    fit = _amr_fit(likelier, data, at, size)
+    return other if fit < 2 and _amr_fit(other, data, at, size) > fit else likelier
+
+
+@inner
 def duration_ticks(codec: int, data: Octets, at: int, size: int) -> int:
     """How long a speech payload lasts, or 0 if it is malformed."""
     if not 0 < size <= MAX_PAYLOAD_BYTES:
@@ -78,7 +123,9 @@ def duration_ticks(codec: int, data: Octets, at: int, size: int) -> int:
         n_frames = min(code + 1, 2) if code < 3 else (u8(data, at + 1) & 63 if size > 1 else 0)
         ticks = n_frames * _OPUS_TICKS[u8(data, at) >> 3]
         return ticks if ticks <= 5760 else 0
-    if codec >= Codec.AMR:
+    if codec >= Codec.L16:
+        return 0 if size % (2 * _l16_channels(codec)) else size // (2 * _l16_channels(codec))
+    if _is_amr(codec):
         return _read_amr(codec, data, at, size, None) * (clock_rate(codec) // 50)
     return size
 
@@ -95,18 +142,29 @@ def looks_random(codec: int, data: Octets, at: int, size: int) -> bool:
             bits ^= bits >> 2
             if not (bits ^ bits >> 1) & 1:
                 return True
-    elif codec <= Codec.PCMA and size > 64:
+    elif codec <= Codec.PCMA and size > 40:
         # Neighbouring magnitude codes differ by 43 on average in random bytes, and by about 20 in loud hiss.
-        mask, total = 0x55 if codec == Codec.PCMA else 0, 0
-        for index in range(at, at + 64):
+        mask, total, n_steps = 0x55 if codec == Codec.PCMA else 0, 0, min(size - 1, 64)
+        for index in range(at, at + n_steps):
             total += abs(((u8(data, index) ^ mask) & 127) - ((u8(data, index + 1) ^ mask) & 127))
-        return 34 * 64 < total < 54 * 64
+        return 34 * n_steps < total < 54 * n_steps
+    elif codec == Codec.G722 and size % 40:  # as SRTP's tag makes it: plain payloads are mostly of whole 5 ms
+        # The lower band never takes its four least codes, which one random byte in 16 has.
+        n_unused = 0
+        for index in range(at, at + size):
+            n_unused += u8(data, index) & 0x3C == 0
+        return size < 64 * n_unused < 16 * size
+    elif codec >= Codec.L16 and size > 64:
+        # The upper bytes of a channel's neighbouring samples differ by 85 if random, and by about 43 in loud hiss.
+        stride, total = 2 * _l16_channels(codec), 0
+        n_steps = min(size // stride - 1, 64)
+        for index in range(at, at + n_steps * stride, stride):
+            total += abs((u8(data, index) ^ 128) - (u8(data, index + stride) ^ 128))
+        return 64 * n_steps < total < 110 * n_steps
     return False
 
 
 @inner
-def overruns(codec: int, ticks: int, step_ticks: int, next_ticks: int) -> bool:
-    """Whether a payload outlasts the timestamp step to the next in the way that SRTP makes it seem to."""
-    if codec <= Codec.G722:
-        return 4 <= ticks - step_ticks <= 24  # an authentication tag, taken for samples
-    return codec == Codec.OPUS and 0 < step_ticks < ticks != next_ticks  # lengths read from ciphertext
+def opus_mode(first_byte: int) -> int:
+    """Mode, bandwidth and channels. An encoder seldom changes them, and ciphertext does so with nearly every packet."""
+    return 2 * _OPUS_BANDS[first_byte >> 3] + (first_byte >> 2 & 1)

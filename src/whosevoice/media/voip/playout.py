@@ -11,33 +11,18 @@ from whosevoice.media.recording import Bitstream, FrameKind, resample
 from whosevoice.media.voip.containers import Table
 from whosevoice.media.voip.decoders import Decoder
 from whosevoice.media.voip.formats import Codec
-from whosevoice.media.voip.octets import Octets, compiled, inner, octets, signed_step, u8
+from whosevoice.media.voip.octets import Octets, compiled, octets
 from whosevoice.media.voip.payloads import clock_rate, duration_ticks
+from whosevoice.media.voip.redundancy import unwrap
 from whosevoice.media.voip.rtp import PACKET, Packets, join
 from whosevoice.media.voip.sequence import RUN_SPACING
+from whosevoice.media.voip.timeline import LOOK_AHEAD, TIMELINE_FIELDS, silence_before
 from whosevoice.types import Floats, Integers
 
-MAX_GAP_SECONDS = 60.0
-FREE_SILENCE_SECONDS = 10.0
-SILENCE_SECONDS_PER_PACKET = 0.5
-"""A stream earns further silence by sending, which keeps its sound in proportion to its bytes."""
-
-_CLOCK_SLACK_SECONDS = 1.0
-_JITTER_SECONDS = 0.1
 _PACKETS_PER_PART = 1000
 _LEAD_IN_FRAMES = 50
 
-_TIMELINE = np.dtype(
-    [
-        ("order", "i8"),
-        ("is_missing", "i8"),
-        ("silence_seconds", "f8"),  # made so far, less what has been earned
-        ("clock", "i8"),  # these four describe the latest speech packet
-        ("timestamp", "i8"),
-        ("ticks", "i8"),
-        ("arrival", "f8"),
-    ]
-)
+_TIMELINE = np.dtype([("order", "i8"), ("is_missing", "i8"), *TIMELINE_FIELDS])
 
 
 class Samples(NamedTuple):
@@ -102,16 +87,21 @@ class Playout:
     def play(self, batches: Sequence[Packets], codecs: Octets, is_final: bool) -> Iterator[Part]:
         """The sound that these packets release. `codecs` explains types that were unknown on arrival."""
         packets = join([self._held, *batches])
-        packets = packets.pick(packets.rows["order"].argsort(kind="stable"))
+        by_order = packets.rows["order"].argsort(kind="stable")
+        orders = packets.rows["order"][by_order]
+        packets = packets.pick(by_order[orders != np.append(orders[1:], -1)])  # a late packet replaces a redundant copy
         n_released = max(len(packets.rows) - (0 if is_final else self._n_held), 0)
+        lengths, paces = np.empty(len(packets.rows), np.int64), np.empty(LOOK_AHEAD)
+        _measure(octets(packets.data), packets.rows, codecs, lengths)
         self._held = packets.pick(slice(n_released, None)).compact()
         for first in range(0, n_released, _PACKETS_PER_PART):
-            some = packets.pick(slice(first, min(first + _PACKETS_PER_PART, n_released)))
-            ticks, gaps, missing, bounds = np.empty((4, len(some.rows) + 1), np.int64)
-            n_runs = _lay_out(octets(some.data), some.rows, codecs, self._timeline, ticks, gaps, missing, bounds)
+            n_rows = min(_PACKETS_PER_PART, n_released - first)
+            some, ticks = packets.pick(slice(first, None)), lengths[first:]
+            gaps, missing, bounds = np.empty((3, n_rows + 1), np.int64)
+            n_runs = _lay_out(some.rows, n_rows, self._timeline, ticks, gaps, missing, bounds, paces)
             for start, end in pairwise(bounds[: n_runs + 1].tolist()):
                 run, span = some.pick(slice(start, end)), slice(start, end)
-                codec = Codec(run.rows["codec"][0])
+                codec = int(run.rows["codec"][0])
                 if codec == Codec.G729:
                     yield self._frames(run, gaps[span], missing[span])
                 else:
@@ -127,7 +117,7 @@ class Playout:
         self._lead_in = Bitstream(recent.frames[-_LEAD_IN_FRAMES:].copy(), recent.kinds[-_LEAD_IN_FRAMES:].copy())
         return part
 
-    def _samples(self, codec: Codec, packets: Packets, ticks: Integers, gaps: Integers) -> Iterator[Samples]:
+    def _samples(self, codec: int, packets: Packets, ticks: Integers, gaps: Integers) -> Iterator[Samples]:
         if self._decoder is None or self._decoder.codec != codec:
             self._decoder = Decoder(codec)
         decoder = self._decoder
@@ -136,58 +126,52 @@ class Playout:
             yield Samples(decoder.rate, int(gaps[start]) * decoder.samples_per_tick, samples)
 
 
-@inner
-def _gap_seconds(timeline: np.void, timestamp: int, arrival: float, clock: int) -> float:
-    """The silence before a packet: by its timestamp where that is believable, and else by its arrival."""
-    by_arrival = arrival - timeline["arrival"] - timeline["ticks"] / timeline["clock"]
-    gap = (signed_step(timestamp, timeline["timestamp"], 32) - timeline["ticks"]) / clock
-    if clock != timeline["clock"] or not -_JITTER_SECONDS <= gap <= max(by_arrival, 0.0) + _CLOCK_SLACK_SECONDS:
-        gap = by_arrival if by_arrival > _JITTER_SECONDS else 0.0
-    timeline["silence_seconds"] -= SILENCE_SECONDS_PER_PACKET
-    gap = max(min(gap, MAX_GAP_SECONDS, FREE_SILENCE_SECONDS - timeline["silence_seconds"]), 0.0)
-    timeline["silence_seconds"] += gap
-    return gap
+@compiled
+def _measure(data: Octets, rows: Table, codecs: Octets, ticks: Integers) -> None:
+    """Write the ticks that each packet's speech lasts, and explain those of a type that was unknown."""
+    for index in range(len(rows)):
+        row = rows[index]
+        start, size, codec = np.int64(row["start"]), np.int64(row["size"]), np.int64(row["codec"])
+        if codec == Codec.UNKNOWN:
+            payload_type, latest = np.int64(row["payload_type"]), np.int64(rows[max(index - 1, 0)]["codec"])
+            row["payload_type"], codec, n_skipped = unwrap(data, start, size, payload_type, codecs, latest)
+            start, size = start + n_skipped, size - n_skipped
+            row["start"], row["size"], row["codec"] = start, size, codec
+        ticks[index] = duration_ticks(codec, data, start, size) if codec >= Codec.PCMU else 0
 
 
 @compiled
 def _lay_out(
-    data: Octets,
     rows: Table,
-    codecs: Octets,
+    n_rows: int,
     timelines: Table,
     ticks: Integers,
     gaps: Integers,
     missing: Integers,
     bounds: Integers,
+    paces: Floats,
 ) -> int:
-    """Move the playable speech packets to the front of `rows`, and count the runs of one codec.
+    """Move the playable speech among the first `n_rows` to the front, and count the runs of one codec.
 
-    Writes the ticks that each lasts, the ticks of the gap before it, whether speech is missing from that gap,
-    and the bounds of the runs.
+    Writes the ticks of the gap before each packet, whether speech is missing from that gap, and the runs' bounds.
     """
     timeline = timelines[0]
     n_speech = n_runs = 0
-    for row in rows:
-        step = row["order"] - timeline["order"]
+    for index in range(n_rows):
+        row = rows[index]
+        step, codec = row["order"] - timeline["order"], np.int64(row["codec"])
         if step <= 0:  # came after its turn
             continue
-        if row["codec"] == Codec.UNKNOWN:
-            row["codec"] = u8(codecs, np.int64(row["payload_type"]))
-        codec, timestamp = np.int64(row["codec"]), np.int64(row["timestamp"])
         timeline["order"] = row["order"]
         timeline["is_missing"] |= 1 < step < RUN_SPACING // 2 or codec == Codec.DAMAGED
-        n_ticks = duration_ticks(codec, data, row["start"], np.int64(row["size"])) if codec >= Codec.PCMU else 0
-        if not n_ticks:
+        if not ticks[index]:
             continue
-        clock = clock_rate(codec)
-        gap = _gap_seconds(timeline, timestamp, row["arrival"], clock) if timeline["clock"] else 0.0
-        ticks[n_speech], gaps[n_speech], missing[n_speech] = n_ticks, round(gap * clock), timeline["is_missing"]
-        timeline["clock"], timeline["timestamp"], timeline["ticks"] = clock, timestamp, n_ticks
-        timeline["arrival"], timeline["is_missing"] = row["arrival"], 0
+        gaps[n_speech] = silence_before(timeline, rows, ticks, index, clock_rate(codec), paces)
+        missing[n_speech], timeline["is_missing"] = timeline["is_missing"], 0
         if n_speech == 0 or rows[n_speech - 1]["codec"] != codec:
             bounds[n_runs] = n_speech
             n_runs += 1
-        rows[n_speech] = row
+        rows[n_speech], ticks[n_speech] = row, ticks[index]
         n_speech += 1
     bounds[n_runs] = n_speech
     return n_runs

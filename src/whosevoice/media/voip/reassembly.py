@@ -1,10 +1,13 @@
-"""SIP messages out of IP fragments and TCP segments, in any order."""
+"""IP packets out of fragments, and SIP messages out of TCP segments, in any order."""
+
+from collections.abc import Hashable
 
 from whosevoice.media.voip.recent import Recent
 from whosevoice.media.voip.sip import find_messages
 
 _MAX_STRETCHES = 16
 _WAITING_BYTES = 16 << 20
+_FRAGMENT_SECONDS = 2.0  # a busy sender soon uses a packet's number again
 _UNRECOGNISED_BYTES = 8192  # enough for a message's tail to wait for its head
 
 Stretch = tuple[int, bytes]
@@ -28,18 +31,20 @@ def _n_bytes(stretches: list[Stretch]) -> int:
 
 class Fragments:
     def __init__(self) -> None:
-        self._waiting: Recent[tuple[list[Stretch], int | None]] = Recent(_WAITING_BYTES)
+        self._waiting: Recent[tuple[list[Stretch], int | None, float]] = Recent(_WAITING_BYTES)
 
-    def add(self, flow: bytes, identification: int, offset: int, is_last: bool, data: bytes) -> list[bytes]:
-        """The UDP payload, if this fragment completes it."""
-        stretches, size = self._waiting.pop((flow, identification)) or ([], None)
+    def add(self, packet: Hashable, offset: int, is_last: bool, data: bytes, arrival: float) -> bytes | None:
+        """The packet's payload, if this fragment completes it."""
+        waiting = self._waiting.pop(packet)
+        is_fresh = waiting and abs(arrival - waiting[2]) <= _FRAGMENT_SECONDS
+        stretches, size, started = waiting if waiting and is_fresh else ([], None, arrival)
         size = offset + len(data) if is_last else size
         stretches, (start, merged) = _merge(stretches, offset, data)
         if start == 0 and len(merged) == size:
-            return [merged[8:]]
+            return merged
         stretches.append((start, merged))
-        self._waiting.put((flow, identification), (stretches, size), _n_bytes(stretches))
-        return []
+        self._waiting.put(packet, (stretches, size, started), _n_bytes(stretches))
+        return None
 
 
 class Connections:

@@ -21,14 +21,16 @@ PACKET = np.dtype(
     [
         ("order", "i8"),
         ("arrival", "f8"),
-        ("start", "i8"),
+        ("start", "i4"),
         ("timestamp", "u4"),
         ("size", "i2"),
-        ("payload_type", "u1"),
-        ("codec", "u1"),
+        ("n_cut", "i2"),
+        ("payload_type", "u2"),
+        ("codec", "u2"),
     ]
 )
-"""A distinct RTP packet and its payload's place in a buffer. `order` rises in the order of sending."""
+"""A distinct RTP packet and its payload's place in a buffer. `order` rises in the order of sending, and `n_cut` counts
+the samples of G.711 that a snap length took from its end."""
 
 _OPAQUE_PACKET = np.dtype((np.void, PACKET.itemsize))  # NumPy moves these many times faster than records
 
@@ -96,7 +98,7 @@ def join(batches: Sequence[Packets]) -> Packets:
 def _compact(data: Octets, rows: Table, payloads: Octets) -> None:
     to = 0
     for row in rows:
-        start, row["start"] = row["start"], to
+        start, row["start"] = np.int64(row["start"]), to
         for index in range(row["size"]):
             payloads[to + index] = data[start + index]
         to += row["size"]

@@ -39,6 +39,14 @@ def new_memory() -> Integers:
 
 
 @inner
+def is_missing(state: np.void, memory: Integers, n_before: int, number: int, order: int) -> bool:
+    """Whether the packet that was sent `n_before` ahead of this one has yet to come."""
+    earlier = order - n_before
+    is_remembered = n_before > 0 and max(state["lowest"], state["highest"] - WINDOW) < earlier
+    return is_remembered and memory[(number - n_before) % WINDOW, 1] != earlier & 0xFFFFFFFF
+
+
+@inner
 def _is_loss(step: int, ticks: int, seconds: float, stride: int) -> bool:
     """Whether enough time passed for the skipped packets to have been sent."""
     if step <= _SMALL_STEP:

@@ -18,6 +18,7 @@ _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\n(?:content-length|l)[ \t]*:[ \t]*([0-9]{1,9})", re.IGNORECASE)
 _HEADER = re.compile(r"\n(call-id|i|from|f|to|t|cseq)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.ASCII)
 _COMPACT = {"i": "call-id", "f": "from", "t": "to"}
+_TAG = re.compile(r"; ?tag ?= ?([^; ,]{1,256})", re.IGNORECASE | re.ASCII)
 _DISPLAY_NAME = re.compile(r'"(?:[^"\\]|\\.)*"')
 _CALL_METHODS = {"INVITE", "ACK", "PRACK", "UPDATE", "BYE"}
 
@@ -30,8 +31,14 @@ class Message:
     call_id: str
     from_: str | None
     to: str | None
-    opens_call: bool
+    from_tag: str
+    to_tag: str
+    """Empty in a call's first request."""
     media: dict[Endpoint, Media]
+
+    @property
+    def opens_call(self) -> bool:
+        return self.method == "INVITE" and self.status is None and not self.to_tag
 
 
 def parse_sip(data: bytes) -> Message | None:
@@ -49,10 +56,9 @@ def parse_sip(data: bytes) -> Message | None:
     call_id = _printable(headers.get("call-id", ""))
     if not call_id or method not in _CALL_METHODS:
         return None
-    to = headers.get("to", "")
-    opens_call = method == "INVITE" and status is None and ";tag=" not in to.lower().replace(" ", "")
+    (from_, from_tag), (to, to_tag) = _party(headers.get("from", "")), _party(headers.get("to", ""))
     media = parse_sdp(body[0]) if body and (status or 0) < 300 else {}
-    return Message(method, status, call_id, _address(headers.get("from", "")), _address(to), opens_call, media)
+    return Message(method, status, call_id, from_, to, from_tag, to_tag, media)
 
 
 def find_messages(data: bytes) -> tuple[list[slice], int | None]:
@@ -78,12 +84,13 @@ def find_messages(data: bytes) -> tuple[list[slice], int | None]:
     return messages, None
 
 
-def _address(value: str) -> str | None:
-    """The URI in a From or To header, without the display name or the tag."""
+def _party(value: str) -> tuple[str | None, str]:
+    """The URI in a From or To header, without the display name, and the tag."""
     if name := _DISPLAY_NAME.match(value):
         value = value[name.end() :]
-    uri = value.partition("<")[2].partition(">")[0] if "<" in value else value.partition(";")[0]
-    return _printable(uri.strip()) or None
+    uri, _, parameters = value.partition("<")[2].partition(">") if "<" in value else value.partition(";")
+    tag = _TAG.search(f";{parameters}")
+    return _printable(uri.strip()) or None, tag[1].lower() if tag else ""
 
 
 def _printable(text: str) -> str:

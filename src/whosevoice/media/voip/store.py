@@ -3,6 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,11 +12,13 @@ from whosevoice.media.g729 import FRAME_BYTES, from_bitstream
 from whosevoice.media.recording import Bitstream, Recording
 from whosevoice.media.voip.decoders import sample_rate
 from whosevoice.media.voip.formats import Codec
+from whosevoice.media.voip.hops import find_originals
 from whosevoice.media.voip.octets import Octets
 from whosevoice.media.voip.playout import Frames, Part, Playout, sound
 from whosevoice.media.voip.rtp import PACKET, Packets
 from whosevoice.media.voip.sequence import WINDOW
 from whosevoice.media.voip.spool import Spool
+from whosevoice.media.voip.ssrc import count_uses
 from whosevoice.media.voip.track import Track
 from whosevoice.types import Floats
 
@@ -49,7 +52,12 @@ class Store:
                 recordings.append(Recording(file, rate, read, stream=stream))
             else:
                 recordings.append(Recording(file, 8000, partial(iter, ()), stream=stream))
-        return recordings
+        originals = find_originals(sorted(tracks, key=lambda track: (track not in codecs, -track.n_packets)))
+        uses = count_uses(stream.ssrc for stream in streams.values())
+        return [
+            replace(recording, ssrc_use=use, repeats=streams[originals[track]] if track in originals else None)
+            for track, recording, use in zip(tracks, recordings, uses, strict=True)
+        ]
 
     def _bitstreams(self, tracks: Sequence[Track]) -> dict[Track, Bitstream]:
         frames, kinds, spans = Spool(), Spool(), {}
