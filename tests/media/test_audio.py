@@ -14,17 +14,6 @@ from whosevoice.media.excerpts import excerpt
 from whosevoice.media.recording import from_samples, regroup
 
 
-@pytest.fixture(scope="module")
-def speech():
-    return samples_of(MESSAGE_A)[:64000]
-
-
-@pytest.fixture
-def wav(tmp_path, speech):
-    soundfile.write(tmp_path / "clean.wav", speech, 16000)
-    return tmp_path / "clean.wav"
-
-
 def test_every_format_sample_agrees_with_libsndfile_or_its_index(data):
     with (data / "formats" / "index.tsv").open() as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
@@ -35,7 +24,8 @@ def test_every_format_sample_agrees_with_libsndfile_or_its_index(data):
         ours = recording.samples(recording.rate)
         if row["soundfile"] == "FAIL":
             expected = 35200 if row["pyav"].startswith("FAIL") else int(row["pyav"].split()[-1])
-            assert len(ours) == expected, path
+            # FFmpeg 9 ends AAC where the edit list does, and earlier releases with the frame.
+            assert len(ours) == expected or (path.suffix == ".m4a" and 0 < expected - len(ours) < 1024), path
             continue
         theirs, rate = soundfile.read(path, dtype="float32", always_2d=True)
         if row["soundfile"].split()[0] in ("OPUS", "VORBIS", "MPEG_LAYER_III"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from whosevoice.errors import FileError
 from whosevoice.media import crosstalk
-from whosevoice.media.audio import Audio
+from whosevoice.media.audio import Audio, side_by_side
 from whosevoice.media.recording import Layout, Recording, regroup
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Mask
 
@@ -31,18 +31,19 @@ def split_channels(audio: Audio, file: str, channel: int | None = None) -> list[
     """
     if channel is not None and not 0 <= channel < audio.n_channels:
         raise FileError(file, f"it has no channel {channel}; its channels are 0 to {audio.n_channels - 1}")
-    read = _remembering(audio.read)
-
-    def read_channel(index: int) -> Iterator[Floats]:
-        return (block[index] for block in read())
-
-    plain = [Recording(file, audio.rate, partial(read_channel, at), at) for at in range(audio.n_channels)]
+    tracks = audio.tracks or (audio,)
+    tracks = tuple(replace(each, read=_remembering(each.read, _KEPT_SAMPLES // len(tracks))) for each in tracks)
+    places = [(track, index) for track in tracks for index in range(track.n_channels)]
+    plain = [
+        Recording(file, track.rate, partial(_read_channel, track, index), at)
+        for at, (track, index) in enumerate(places)
+    ]
     if audio.n_channels == 1:
         return plain
     if channel is not None:
         return [replace(plain[channel], layout=Layout(is_one_of_several=True))]
 
-    waveforms, powers = _survey(read(), audio)
+    waveforms, powers = _survey(side_by_side(tracks))
     leaks = crosstalk.measure(powers)
     groups = _group(waveforms, powers, leaks)
     recordings = []
@@ -58,10 +59,14 @@ def split_channels(audio: Audio, file: str, channel: int | None = None) -> list[
     return recordings
 
 
-def _survey(blocks: Iterator[Floats], audio: Audio) -> tuple["_Moments", Floats]:
+def _read_channel(track: Audio, index: int) -> Iterator[Floats]:
+    return (block[index] for block in track.read())
+
+
+def _survey(audio: Audio) -> tuple["_Moments", Floats]:
     """The moments of the waveforms, and their powers [n_frames, n_channels] for every 10 ms."""
     waveforms, powers = _Moments(audio.n_channels), [np.empty((0, audio.n_channels), np.float32)]
-    for rows in regroup((block.T for block in blocks), 5 * audio.rate):
+    for rows in regroup((block.T for block in audio.read()), 5 * audio.rate):
         waveforms.add(rows)
         edges = np.arange(len(rows) * FRAMES_PER_SECOND // audio.rate + 1) * audio.rate // FRAMES_PER_SECOND
         if len(edges) > 1:
@@ -139,7 +144,7 @@ class _Moments:
         return covariances / np.outer(deviations, deviations)
 
 
-def _remembering(read: Callable[[], Iterator[Floats]]) -> Callable[[], Iterator[Floats]]:
+def _remembering(read: Callable[[], Iterator[Floats]], max_samples: int) -> Callable[[], Iterator[Floats]]:
     remembered: list[Floats] = []
 
     def remembering_read() -> Iterator[Floats]:
@@ -149,10 +154,10 @@ def _remembering(read: Callable[[], Iterator[Floats]]) -> Callable[[], Iterator[
         blocks, n_samples = [], 0
         for block in read():
             n_samples += block.size
-            if n_samples <= _KEPT_SAMPLES:
+            if n_samples <= max_samples:
                 blocks.append(block)
             yield block
-        if n_samples <= _KEPT_SAMPLES:
+        if n_samples <= max_samples:
             remembered[:] = blocks
 
     return remembering_read
