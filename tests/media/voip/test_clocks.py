@@ -78,6 +78,17 @@ def test_pauses_loss_and_dtmf_keep_their_true_times(clock, jitter):
     assert found.tolist() == pytest.approx(expected, abs=0 if clock in ("true", "twice", "half") else 0.03)
 
 
+@pytest.mark.parametrize("ticks", [80, 160, 320])
+@pytest.mark.parametrize("seed", range(10))
+def test_pauses_are_exact_through_loss_and_heavy_jitter(seed, ticks):
+    rng, payloads = random.Random(seed), levels(10)
+    while len(payloads) < 600:
+        payloads += [None] * rng.choice([1, 2, 5, 30, 120]) + levels(rng.choice([1, 2, 3, 10, 100]))
+    sent = send(payloads, 0, ticks=ticks)
+    kept = [each for each in sent if each in (*sent[:10], sent[-1]) or rng.random() > 0.1]
+    assert len(sound(retimed(kept, lambda ticks, *_: ticks, jitter=0.2))) == 160 * len(payloads)
+
+
 @pytest.mark.parametrize("period", [2, 3, 8])
 def test_steady_suppression_is_not_taken_for_a_fast_clock(period):
     payloads = [level if index % period == 0 else None for index, level in enumerate(levels(100 * period + 1))]

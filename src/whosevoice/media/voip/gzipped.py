@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from whosevoice.errors import FileError
 
 FREE_BYTES = 64 << 20
-MAX_EXPANSION = 100  # calls shrink by less than half, and a capture of nothing but digital silence by about 30 times
+MAX_EXPANSION = 100  # a capture of G.729 calls shrinks about 3 times, and one of silent G.711 about 30 times
 
 _STEP_BYTES, _PIECE_BYTES = 1 << 20, 8 << 20
 

@@ -32,7 +32,7 @@ TIMELINE_FIELDS = [
     ("arrival", "f8"),
 ]
 
-_CLOCK_SLACK_SECONDS = 1.0
+_SLACK_SECONDS, _WRONG_CLOCK_SLACK_SECONDS = 1.0, 0.25  # by how much timestamps may differ from arrival times
 _JITTER_SECONDS = 0.1
 _LEAST_PAUSE_SECONDS = 0.005  # half of the shortest frame that a sender suppresses
 _FEWEST_STEPS = 5
@@ -67,15 +67,16 @@ def _collect_paces(rows: Table, ticks: Integers, first: int, clock: int, paces: 
 
 @inner
 def _measure_clock(timeline: np.void, paces: Floats, n_paces: int) -> None:
-    """Pauses only lengthen steps, so a clock is right if a fair share of them are exact."""
+    """Pauses only lengthen steps, so the true pace or the known one stands if a fair share of them keep to it."""
     low, high = paces[n_paces // 4], paces[3 * n_paces // 4]
-    n_exact, n_usual, total = 0, 0, 0.0
+    slower, faster = min(timeline["pace"], 1.0), max(timeline["pace"], 1.0)
+    n_slower, n_faster, n_usual, total = 0, 0, 0, 0.0
     for index in range(n_paces):
-        n_exact += paces[index] == 1
+        n_slower, n_faster = n_slower + (paces[index] == slower), n_faster + (paces[index] == faster)
         if paces[index] <= 2 * high:
             n_usual, total = n_usual + 1, total + paces[index]
-    if 4 * n_exact >= n_paces:
-        pace = 1.0
+    if 4 * max(n_slower, n_faster) >= n_paces:
+        pace = slower if 4 * n_slower >= n_paces else faster
     elif low == high:
         pace = low
     else:  # a few wobbling steps give only a rough mean, and mistakes are mostly by a whole factor
@@ -102,7 +103,7 @@ def _keeps_time(rows: Table, ticks: Integers, first: int, clock: int) -> bool:
 def _gap(timeline: np.void, rows: Table, ticks: Integers, index: int, clock: int, paces: Floats) -> float:
     row, length = rows[index], timeline["ticks"]
     by_arrival = (row["arrival"] - timeline["arrival"] - length / timeline["clock"]) * clock
-    jitter, slack = _JITTER_SECONDS * clock, _CLOCK_SLACK_SECONDS * clock
+    jitter = _JITTER_SECONDS * clock
     fallback = by_arrival if by_arrival > jitter else 0.0
     if clock != timeline["clock"]:
         timeline["pace"], timeline["wobble"] = 1, 0
@@ -119,6 +120,7 @@ def _gap(timeline: np.void, rows: Table, ticks: Integers, index: int, clock: int
             _measure_clock(timeline, paces, n_paces)
     pace, tolerance = timeline["pace"], max(least, timeline["wobble"] * length)
     is_wrong |= pace != 1
+    slack = (_WRONG_CLOCK_SLACK_SECONDS if is_wrong else _SLACK_SECONDS) * clock
     gap = step / pace - length if pace else between
     overlap, timeline["overlap"] = timeline["overlap"], -gap if tolerance < -gap <= jitter else 0
 
@@ -126,14 +128,14 @@ def _gap(timeline: np.void, rows: Table, ticks: Integers, index: int, clock: int
         gap = between
     elif abs(gap) <= tolerance:
         gap = 0.0
-    elif not -jitter <= gap <= max(by_arrival, 0.0) + slack or (is_wrong and abs(gap - by_arrival) > jitter):
+    elif not -jitter <= gap <= max(by_arrival, 0.0) + slack or (is_wrong and by_arrival - gap > slack):
         return fallback
     elif gap > 0:  # one stray timestamp makes a long step beside a short one
         if index + 1 < len(rows) and ticks[index + 1]:
             early = ticks[index] - _ticks_between(rows, index, index + 1) / pace
             overlap += early if tolerance < early <= jitter else 0
         gap -= overlap
-    has_stopped = by_arrival - gap > (2.5 * jitter if is_wrong else slack) and _keeps_time(rows, ticks, index, clock)
+    has_stopped = by_arrival - gap > slack and _keeps_time(rows, ticks, index, clock)
     return by_arrival if has_stopped else gap
 
 
