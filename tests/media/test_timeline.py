@@ -1,4 +1,5 @@
 import subprocess
+from collections import deque
 from fractions import Fraction
 
 import av
@@ -138,6 +139,17 @@ def test_gaps_are_filled_up_to_the_limit_and_refused_past_it(speech, tmp_path):
     assert sum(map(len, recording.read())) == 3604 * 16000
     with pytest.raises(FileError, match=r"endless.mka: its timestamps skip 1,000.0 hours or more, and only 4 are"):
         samples_of(stamped(tmp_path / "endless.mka", speech, 3_600_000_000 * halves))
+
+
+def test_the_limit_on_gaps_holds_for_all_links_and_tracks_together(ffmpeg, wav, tmp_path):
+    long_gap = ("-filter:a:0", "asetpts='PTS+gte(T,2)*9000/TB'")
+    ffmpeg("-i", wav, *long_gap, "-ar", 8000, tmp_path / "link.ogg")
+    with pytest.raises(FileError, match=r"skip 5\.0 hours"):
+        deque(sources.load(2 * (tmp_path / "link.ogg").read_bytes())[0].read(), 0)
+    wide = ("-f", "lavfi", "-t", 1, "-i", "anullsrc=r=192000:cl=7.1")
+    ffmpeg("-i", wav, *wide, "-map", 0, "-map", 1, *long_gap, "-c:a", "flac", tmp_path / "wide.mka")
+    with pytest.raises(FileError, match=r"track 1 of 2: its timestamps skip 2\.5 hours or more, and only 0\.89"):
+        sources.load(tmp_path / "wide.mka")
 
 
 def test_a_span_of_a_film_names_who_talks_then(data, campplus, tmp_path):

@@ -83,8 +83,9 @@ def _end_to_end(parts: Sequence[Opener], head: bytes, file: str) -> Audio:
     rate, n_channels = map(max, zip(*shapes.values(), strict=True))
 
     def read() -> Iterator[Floats]:
+        filled: dict[int, float] = {}
         for part in shapes:
-            for block in _at_rate(_open_part(part, head, file), rate):
+            for block in _at_rate(_open_part(part, head, file, filled), rate):
                 yield block[np.arange(n_channels) % len(block)]
 
     return Audio(rate, n_channels, read)
@@ -98,7 +99,7 @@ def _at_rate(audio: Audio, rate: int) -> Iterator[Floats]:
     return map(np.stack, zip(*channels, strict=True))
 
 
-def _open_part(opener: Opener, head: bytes, file: str) -> Audio:
+def _open_part(opener: Opener, head: bytes, file: str, filled: dict[int, float] | None = None) -> Audio:
     def checked(audio: Audio) -> Audio:
         check_shape(audio.rate, audio.n_channels, file)
         return Audio(audio.rate, audio.n_channels, lambda: (check_finite(block, file) for block in audio.read()))
@@ -107,7 +108,7 @@ def _open_part(opener: Opener, head: bytes, file: str) -> Audio:
         return checked(_open_with_libsndfile(opener, file))
     if head.startswith(b"RIFF") and (plain := _open_plain_wav(opener)):
         return checked(plain)
-    tracks = open_tracks(opener, head, file)
+    tracks = open_tracks(opener, head, file, filled)
     # A track that is only announced has no shape. It keeps a channel's number, as does one that cannot be decoded.
     return side_by_side(
         [checked(Audio(*each)) if each and (all(each) or len(tracks) == 1) else _NO_SOUND for each in tracks]

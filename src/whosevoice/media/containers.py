@@ -60,9 +60,14 @@ def has_header(head: bytes) -> bool:
     return head.startswith(_SIGNATURES) or head[4:8] == b"ftyp"
 
 
-def open_tracks(opener: Callable[[], BinaryIO], head: bytes, file: str) -> list[Track | None]:
-    """None, with a notice, stands for a track that cannot be decoded where another can."""
-    container = _Container(opener, head, file)
+def open_tracks(
+    opener: Callable[[], BinaryIO], head: bytes, file: str, filled: dict[int, float] | None = None
+) -> list[Track | None]:
+    """None, with a notice, stands for a track that cannot be decoded where another can.
+
+    Parts of one file that are each read once share `filled`, the hours of gaps in each track so far.
+    """
+    container = _Container(opener, head, file, filled)
     tracks: list[Track | None] = []
     errors = []
     while len(tracks) < container.n_tracks:
@@ -94,9 +99,9 @@ class _Nameless:
 class _Container:
     """Each reading of a track opens the file for itself, so tracks need not be interleaved closely."""
 
-    def __init__(self, opener: Callable[[], BinaryIO], head: bytes, file: str) -> None:
+    def __init__(self, opener: Callable[[], BinaryIO], head: bytes, file: str, filled: dict[int, float] | None) -> None:
         self.n_tracks = 1  # until it has been opened
-        self._opener, self._file = opener, file
+        self._opener, self._file, self._filled = opener, file, filled
         raw = None if has_header(head) else _RAW_FORMATS.get(PurePath(file).suffix.lower())
         self._format = raw[0] if raw else None
         self._options = {"protocol_whitelist": "none", "format_whitelist": self._format or _DEMUXERS}
@@ -173,15 +178,13 @@ class _Container:
         if demuxer not in _WITH_TIMESTAMPS:
             yield from frames
             return
-        tick, filled = float(stream.time_base or 0), 0.0
+        tick, filled = float(stream.time_base or 0), {} if self._filled is None else self._filled
         for gap, frame in with_gaps(((None if each.pts is None else each.pts * tick, each) for each in frames), origin):
             if gap and not (demuxer in _MPEG_STREAMS and gap > _CLOCK_CHANGE_SECONDS):
-                density = self.n_tracks * frame.layout.nb_channels * frame.sample_rate / _GAP_SAMPLES_PER_SECOND
-                if (filled := filled + gap / 3600) > (most := MAX_GAP_HOURS / max(density, 1)):
-                    cause = (
-                        f"its timestamps skip {filled:,.1f} hours or more, and only {most:.2g} are filled with silence"
-                    )
-                    raise self._about(index, f"{cause}; convert it to WAV or FLAC, which closes the gaps")
+                filled[index] = hours = filled.get(index, 0) + gap / 3600
+                if hours > (most := _most_gap_hours(container)):
+                    cause = f"its timestamps skip {hours:,.1f} hours or more, and only {most:.2g} are filled"
+                    raise self._about(index, f"{cause} with silence; convert it to WAV or FLAC, which closes the gaps")
                 yield from _silence(gap, frame.format, frame.layout, frame.sample_rate)
             yield frame
 
@@ -206,6 +209,13 @@ class _Container:
             raise self._about(index, f"damaged: {n_damaged} of {n_damaged + n_good} packets cannot be decoded")
         if n_damaged:
             log.warning("%s", self._about(index, f"{n_damaged} damaged packets were replaced by silence"))
+
+
+def _most_gap_hours(container: "av.container.InputContainer") -> float:
+    """Channels are compared side by side at the highest rate, so a gap in one track is paid for in all."""
+    codecs = [each.codec_context for each in container.streams.audio if each.codec_context]
+    density = sum(each.layout.nb_channels for each in codecs) * max(each.sample_rate for each in codecs)
+    return MAX_GAP_HOURS / max(density / _GAP_SAMPLES_PER_SECOND, 1)
 
 
 def _packets(stream: Any) -> Iterator[Any]:
