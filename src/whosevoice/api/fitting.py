@@ -131,6 +131,7 @@ def calibrate(
     check_norm(norm)
     rows, fitter, name = read_enough(data), Fitter(data, jobs, progress), registry.chosen_name(system)
     recogniser = fusing.of_named(name.split("+")) if name and registry.names_a_fusion(name) else registry.load(name)
+    registry.check_chosen(recogniser, output)
     if reduce is not None:
         recogniser = classifiers.configure(recogniser, reduce)
     new = new_to(recogniser, rows, data)

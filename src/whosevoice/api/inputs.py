@@ -34,7 +34,7 @@ class Pick:
     """An SSRC, or text such as `"1111.2"` for the second stream that has it."""
     span: Span | None = None
     talker: str | None = None
-    """A label of `diarize`, or of `turns`, which is a corrected RTTM or TextGrid."""
+    """A label of `diarize`, or of `turns`, which is a corrected RTTM, TextGrid or ELAN file."""
     turns: str | os.PathLike[str] | None = None
     payload_types: Mapping[int, str] | None = None
     """The codecs of dynamic RTP payload types, such as `{96: "opus/48000"}`, for a capture with no SDP."""

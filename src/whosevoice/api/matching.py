@@ -43,7 +43,7 @@ class Matcher:
             if self._enrolled is None or self._revision != revision:
                 entries, census, has_grown = recordings.entries_since(self._database, self.fingerprint, self._census)
                 self.recogniser.check_gallery(len({entry.speaker for entry in entries}))  # before hearing them all
-                evidence = self._by_speaker(entries)
+                evidence = self._by_speaker(entries, census)
                 if self._enrolled and has_grown:
                     self._enrolled = self._enrolled.joined_by(evidence)
                 elif evidence:
@@ -101,8 +101,8 @@ class Matcher:
         enrolled, name = self.check_enrolled(name), speakers.clean_name(name)
         return verdict(self.recogniser, enrolled.evidence[name], evidence, false_accept, (enrolled, name))
 
-    def _by_speaker(self, entries: Sequence[recordings.Entry]) -> dict[str, list[Evidence]]:
-        heard = self._hear([entry.recording for entry in entries if entry.evidence is None])
+    def _by_speaker(self, entries: Sequence[recordings.Entry], census: recordings.Census) -> dict[str, list[Evidence]]:
+        heard = self._hear([entry.recording for entry in entries if entry.evidence is None], census)
         by_speaker: dict[str, list[Evidence]] = {}
         for entry in entries:
             evidence = entry.evidence or heard[entry.recording]
@@ -110,7 +110,7 @@ class Matcher:
                 by_speaker.setdefault(entry.speaker, []).append(evidence)
         return by_speaker
 
-    def _hear(self, missing: Sequence[int]) -> dict[int, Evidence]:
+    def _hear(self, missing: Sequence[int], census: recordings.Census) -> dict[int, Evidence]:
         """Runs this system on recordings that were enrolled with another, and caches what it finds."""
 
         def extract(recording: int) -> Evidence:
@@ -123,7 +123,7 @@ class Matcher:
         for at in range(0, len(missing), _CACHED_AT_ONCE):
             batch = dict(zip(missing[at : at + _CACHED_AT_ONCE], results, strict=False))
             with suppress(GalleryError):  # a read-only or full disk costs time, not answers
-                recordings.cache(self._database, self.fingerprint, batch)
+                recordings.cache(self._database, self.fingerprint, batch, census)
             heard |= batch
         return heard
 

@@ -107,7 +107,7 @@ PICKS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "ssrc": (parse_ssrc, "N", "Use one RTP stream; decimal or 0x hex. 1111.2 is the second with that SSRC."),
     "span": (parse_span, "START-END", "Use one span of time, such as 12.5-40 or 1:05-2:00."),
     "talker": (str, "LABEL", "Use one talker, by a label of `diarize`."),
-    "turns": (str, "FILE", "Take the talker's turns from a corrected RTTM or TextGrid."),
+    "turns": (str, "FILE", "Take the talker's turns from a corrected RTTM, TextGrid or ELAN file."),
 }
 """The parser, placeholder and help of each option that picks a voice."""
 

@@ -182,7 +182,9 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(self.location, _SPELL_SECONDS, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self.location, timeout=_SPELL_SECONDS, isolation_level=None, check_same_thread=False
+            )
             for setting in (*_SETTINGS, f"page_size = {self._schema.page_bytes}"):
                 self._when_free(connection, f"PRAGMA {setting}")
             self._connection = connection

@@ -108,11 +108,11 @@ def _take_census(connection: sqlite3.Connection) -> Census:
     return Census(*connection.execute(_CENSUS).fetchone())
 
 
-def cache(database: Database, fingerprint: str, evidence: Mapping[int, Evidence], census: Census | None = None) -> None:
+def cache(database: Database, fingerprint: str, evidence: Mapping[int, Evidence], census: Census) -> None:
     """`census` is of the gallery that the ids came from. Nothing is saved in one where they may mean other sounds."""
     if database.exists():
         with database.writing() as connection:
-            if census is None or _take_census(connection).recordings.startswith(census.recordings):
+            if _take_census(connection).recordings.startswith(census.recordings):
                 _insert_evidence(connection, fingerprint, evidence)
 
 

@@ -39,7 +39,7 @@ Channel: TypeAlias = Annotated[int | None, _optional("Use one channel; 0 is the 
 Ssrc: TypeAlias = Annotated[str | None, _optional("Use one RTP stream; 1111.2 is the second with SSRC 1111.")]
 Span: TypeAlias = Annotated[str | None, _optional("Use one span of time, such as 12.5-40 or 1:05-2:00.")]
 Talker: TypeAlias = Annotated[str | None, _optional("Use one talker, by a label of diarize.")]
-Turns: TypeAlias = Annotated[UploadFile | None, _optional("A corrected RTTM or TextGrid for the talker.")]
+Turns: TypeAlias = Annotated[UploadFile | None, _optional("A corrected RTTM, TextGrid or ELAN file for the talker.")]
 PayloadType: TypeAlias = Annotated[str | None, _optional("Dynamic RTP payload types: 96=opus/48000,97=AMR/8000.")]
 Checked: TypeAlias = Annotated[Diarization, AfterValidator(check_diarization)]
 
