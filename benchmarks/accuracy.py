@@ -13,12 +13,16 @@ import numpy as np
 from scipy.signal import resample_poly
 
 from benchmarks.common import SHARED, print_table
+from benchmarks.galleries import Assessed
 from whosevoice.api import lists
+from whosevoice.api.enrolled import Enrolled
+from whosevoice.api.matching import N_CANDIDATES
 from whosevoice.media.excerpts import excerpt
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import load
 from whosevoice.parallel import ordered_map
 from whosevoice.scoring.backend import unit_length
+from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.scoring.measures import measure
 from whosevoice.systems import hub, registry
 from whosevoice.training.augment import RATE
@@ -40,27 +44,18 @@ def read_pairs(data):
     return *np.transpose(sides), np.array([each.is_target for each in trials])
 
 
-def assess(recogniser, enrolled, probes, unheard=-np.inf):
-    """z and LLR, [n_probes, n_speakers]. Both are `unheard` where a side has too little speech."""
-    z, llrs = np.full((2, len(probes), len(enrolled)), unheard)
-    sides = [[each for each in side if each.is_enough] for side in enrolled]
-    rows, columns = np.flatnonzero([each.is_enough for each in probes]), np.flatnonzero(list(map(len, sides)))
-    assessed = recogniser.assess(recogniser.voiceprints([sides[at] for at in columns]), [probes[at] for at in rows])
-    z[np.ix_(rows, columns)], llrs[np.ix_(rows, columns)] = assessed.z, assessed.llrs
-    return z, llrs
-
-
 class Study:
     def __init__(self, system, data, jobs):
         self.recogniser, self.data, self.jobs = registry.load(system), data, jobs
         self.rows = read_rows(data / "evaluation")
         self.speakers, self.sessions = (np.array([row[key] for row in self.rows]) for key in ("speaker", "session"))
-        self.heard = cache(self._hear)
+        heard = cache(self._hear)
+        self.heard = lambda suffix, form="whole": heard(suffix, form)
 
     def hear(self, make, items):
         return list(ordered_map(lambda item: self.recogniser.extract(make(item)), items, self.jobs))
 
-    def _hear(self, suffix, form="whole"):
+    def _hear(self, suffix, form):
         def make(row):
             (recording,) = load(row["path"].with_suffix(suffix))
             if form == "44.1 kHz":
@@ -70,30 +65,34 @@ class Study:
         return self.hear(make, self.rows)
 
     def pairs(self, enrolled, probes, first, second, is_target):
-        z, llrs = (each[second, first] for each in assess(self.recogniser, [[each] for each in enrolled], probes, 0.0))
-        tail = self.recogniser.calibration.tail
-        same = np.array([tail.accepts(a, b, 0, 0.01) for a, b in zip(z[:, None], llrs[:, None], strict=True)])
-        found = measure(llrs, is_target)
+        assessed = Assessed(self.recogniser, [[each] for each in enrolled], probes, 0.0)
+        found, same = measure(assessed.llrs[second, first], is_target), assessed.accepted[second, first]
         costs = (f"{cost:.3f}" for cost in (found.min_dcf, found.cllr, found.min_cllr))
         return f"{found.eer:.2%}", *costs, f"{same[~is_target].mean():.2%}", f"{same[is_target].mean():.0%}"
 
-    def open_set(self, models, probes, speakers, held_out, size, distractors=()):
+    def gallery(self, enrolled, probed, size, form="whole"):
         """The shares of strangers named and of enrolled speakers rightly named, over random galleries."""
-        names, rng = np.array(list(models)), np.random.default_rng(0)
-        z, llrs = assess(self.recogniser, [*models.values(), *distractors], probes, 0.0)
-        tail, strangers, enrolled = self.recogniser.calibration.tail, [], []
-        for _ in range(4 if distractors else N_DRAWS):
-            chosen = rng.permutation(len(names))[:size]
-            columns = np.r_[chosen, len(names) : z.shape[1]]
-            for at, speaker in enumerate(speakers):
-                row_z, row_llrs = z[at, columns], llrs[at, columns]
-                best = row_llrs.argmax()
-                named = tail.names(row_z, row_llrs, best, 0.01)
-                if speaker not in names[chosen]:
-                    strangers.append(named)
-                elif held_out[at]:
-                    enrolled.append(named and best < size and names[chosen[best]] == speaker)
-        return size + len(distractors), f"{np.mean(strangers):.2%}", f"{np.mean(enrolled):.1%}"
+        models, held_out = self.models(enrolled)
+        truth = np.array([list(models).index(each) if each in models else -2 for each in self.speakers])
+        assessed = Assessed(self.recogniser, list(models.values()), self.heard(probed, form))
+        return assessed.open_set(truth, size, N_DRAWS, held_out)
+
+    def large_gallery(self, suffix):
+        """Its size and its two shares, with every other speaker as a distractor."""
+        (models, held_out), rng, strangers, known = self.models(suffix), np.random.default_rng(0), [], []
+        distractors = {f"other {at}": each for at, each in enumerate(self.distractors(suffix))}
+        for _ in range(4):
+            chosen = {name: models[name] for name in rng.permutation(list(models))[:15].tolist()}
+            people = Enrolled(self.recogniser, chosen | distractors)
+            for speaker, probe, is_fair in zip(self.speakers, self.heard(suffix), held_out, strict=True):
+                best = people.nearest(probe, N_CANDIDATES)[0] if probe.is_enough else None
+                is_named = best and self.recogniser.rule(FALSE_ACCEPT, len(people.names)).accepts(best.llr)
+                name = people.names[best.place] if is_named else None
+                if speaker not in chosen:
+                    strangers.append(name is not None)
+                elif is_fair:
+                    known.append(name == speaker)
+        return len(people.names), np.mean(strangers), np.mean(known)
 
     def models(self, suffix):
         """Those of enroll.csv, and which recordings come from other sessions than theirs."""
@@ -119,16 +118,14 @@ class Study:
     def report(self):
         trials, comparisons, galleries = read_pairs(self.data), [], []
 
-        def add(label, enrolled, probed, form="whole", sizes=(15,), distractors=()):
-            probes = self.heard(probed, form) if form != "whole" else self.heard(probed)
-            comparisons.append((label, *self.pairs(self.heard(enrolled), probes, *trials)))
-            models, held_out = self.models(enrolled)
-            for size, others in [(size, ()) for size in sizes] + [(15, distractors)] * bool(distractors):
-                galleries.append((label, *self.open_set(models, probes, self.speakers, held_out, size, others)))
+        def add(label, enrolled, probed, form="whole", sizes=(15,)):
+            comparisons.append((label, *self.pairs(self.heard(enrolled), self.heard(probed, form), *trials)))
+            galleries.extend((label, size, *self.gallery(enrolled, probed, size, form)) for size in sizes)
 
         for label, (enrolled, probed) in CHANNELS.items():
-            distractors = self.distractors(enrolled) if enrolled == probed else ()
-            add(label, enrolled, probed, sizes=(2, 15), distractors=distractors)
+            add(label, enrolled, probed, sizes=(2, 15))
+            if enrolled == probed:
+                galleries.append((label, *self.large_gallery(enrolled)))
         add("G.729 saved at 44.1 kHz", ".g729", ".g729", "44.1 kHz")
         add("wideband, 1 s", ".opus", ".opus", 1)
         add("G.729, 1 s", ".g729", ".g729", 1)
@@ -140,12 +137,13 @@ class Study:
         print(f"## {self.recogniser.name}\n")
         header = ("Trials", "EER", "minDCF", "Cllr", "Least Cllr", "Strangers `same`", "Targets `same`")
         print_table(header, comparisons)
-        print_table(("Test", "Gallery", "Strangers named", "Enrolled named"), galleries)
+        rows = [(*test, f"{strangers:.2%}", f"{known:.1%}") for *test, strangers, known in galleries]
+        print_table(("Test", "Gallery", "Strangers named", "Enrolled named"), rows)
 
     def whole_sessions(self, suffix):
         names, first_rows = np.unique(self.sessions, return_index=True)
         heard = np.array(self.heard(suffix), object)
-        joined = [self.recogniser.system.combine(heard[self.sessions == name]) for name in names]
+        joined = [self.recogniser.combine(heard[self.sessions == name]) for name in names]
         first, second = np.triu_indices(len(names), 1)
         genders, speakers = np.array([self.rows[at]["gender"] for at in first_rows]), self.speakers[first_rows]
         first, second = (each[genders[first] == genders[second]] for each in (first, second))
@@ -157,9 +155,10 @@ class Study:
         speakers, held_out = np.array([row["speaker"] for row in rows]), np.array([row["take"] != "1" for row in rows])
         first, second = np.triu_indices(len(rows), 1)
         yield self.pairs(heard, heard, first, second, speakers[first] == speakers[second])
-        models = {speakers[at]: [heard[at]] for at in np.flatnonzero(~held_out)}
+        assessed = Assessed(self.recogniser, [[heard[at]] for at in np.flatnonzero(~held_out)], heard)
+        truth = np.array([speakers[~held_out].tolist().index(each) for each in speakers])
         for size in (2, 15):
-            yield self.open_set(models, heard, speakers, held_out, size)
+            yield size, *assessed.open_set(truth, size, N_DRAWS, held_out)
 
 
 def report_peers(data, jobs):

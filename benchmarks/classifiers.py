@@ -17,9 +17,9 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
-from benchmarks.accuracy import assess
 from benchmarks.common import SHARED, print_table
 from benchmarks.enrolment import Enrolment
+from benchmarks.galleries import Assessed
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.learning.classifiers import network
 from whosevoice.learning.classifiers.anfis import Anfis
@@ -74,15 +74,18 @@ class Study:
             recogniser = registry.from_files(registry.to_files(registry.load(name)), name)
             enrolled, probes = self.heard(".opus")
             start = time.perf_counter()
-            assess(recogniser, enrolled[:3], probes[:1])
+            Assessed(recogniser, enrolled[:3], probes[:1])
             seconds = time.perf_counter() - start
-            found = [self._accuracy(assess(recogniser, *self.heard(suffix))[1]) for suffix in (".opus", ".g729")]
+            found = [
+                self._accuracy(Assessed(recogniser, *self.heard(suffix), -np.inf).ranked)
+                for suffix in (".opus", ".g729")
+            ]
             rows.append((f"`{name}`", *found[0], *found[1], f"{seconds:.1f} s"))
         measures = ("Groups of 3", "All 29", "EER", "Cllr")
         print_table(("System", *measures, *(f"{each}, G.729" for each in measures), "Fitting 3"), rows)
 
     def _accuracy(self, llrs):
-        """A score does not depend on who else is enrolled, so ranks give the mean over all possible groups."""
+        """A score hardly depends on who else is enrolled, so ranks give the mean over all possible groups."""
         n_beaten, n_others = (llrs < llrs[self.is_target][:, None]).sum(axis=1), llrs.shape[1] - 1
         shares = (np.mean(comb(n_beaten, size) / comb(n_others, size)) for size in (2, n_others))
         trials = self.enrolment.same_gender[self.known]

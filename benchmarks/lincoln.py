@@ -15,14 +15,15 @@ from benchmarks import idiolect
 from benchmarks.common import SHARED, print_table
 from benchmarks.trial_list import CHANNELS, EnrolledTrials
 from recipes.classical import background, background_rows
+from recipes.data import Data
 from whosevoice.features.cepstral import PAPER
 from whosevoice.progress import ignore_progress
 from whosevoice.scoring import normalisation
 from whosevoice.scoring.measures import distributions, measure
+from whosevoice.scoring.quality import quality_of
 from whosevoice.scoring.report import plot_det
 from whosevoice.systems import registry
 from whosevoice.systems.classical.system import Classical
-from whosevoice.systems.recogniser import quality_of
 from whosevoice.training.classical.trainer import MITLL_PARTS, PRESETS, Trainer
 
 SUCCESSORS = ("supervector-svm", "jfa", "ivector")
@@ -91,7 +92,7 @@ def without_nuisance_modelling(systems):
 def report_front_ends(data, jobs):
     """Small systems on the paper's front end, from one recording each of 300 background speakers."""
     rows = list({row.speaker: row for row in background_rows(data)}.values())[:300]
-    speech, variants = background(data, jobs, ignore_progress, rows), {}
+    speech, variants = background(Data(data, jobs), ignore_progress, rows), {}
     for label, has_rasta, maps_channels in (
         ("Neither", False, False),
         ("RASTA", True, False),

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import whosevoice
+from benchmarks.galleries import Assessed
 from whosevoice.api import lists
 from whosevoice.features import codec_frames, g729
 from whosevoice.learning import dtw
@@ -18,8 +19,6 @@ from whosevoice.media.g729 import from_bitstream
 from whosevoice.media.recording import Bitstream, Recording
 from whosevoice.media.sources import load
 from whosevoice.parallel import one_thread_each
-from whosevoice.scoring.calibration import Calibrated
-from whosevoice.scoring.decisions import FALSE_ACCEPT, Tail
 from whosevoice.scoring.measures import measure
 from whosevoice.systems import registry
 from whosevoice.types import FRAMES_PER_SECOND, Evidence, Floats
@@ -90,17 +89,12 @@ class Trial:
         self.recogniser = recogniser = registry.load(name)
         self.hear = cache(lambda *take, **options: [recogniser.extract(each) for each in takes(*take, **options)])
 
-    def assess(self, templates: Sequence[list[Evidence]], tests: Iterable[list[Evidence]]) -> Calibrated:
+    def assess(self, templates: Sequence[list[Evidence]], tests: Iterable[list[Evidence]]) -> Assessed:
         """A test with too little speech counts as a failure."""
         probes = [each for take in tests for each in take]
-        heard = [index for index, each in enumerate(probes) if each.is_enough]
-        z, llrs = np.full((2, len(probes), len(templates[0])), -99.0)
-        voiceprints = self.recogniser.voiceprints(list(zip(*templates, strict=True)))
-        found = self.recogniser.assess(voiceprints, [probes[index] for index in heard])
-        z[heard], llrs[heard] = found.z, found.llrs
-        return Calibrated(z, llrs)
+        return Assessed(self.recogniser, list(zip(*templates, strict=True)), probes)
 
-    def conditions(self) -> dict[str, Calibrated]:
+    def conditions(self) -> dict[str, Assessed]:
         tests, short = [self.hear(take) for take in TESTS], WORDS[:3]
         return {
             "one template": self.assess([self.hear(1)], tests),
@@ -109,32 +103,21 @@ class Trial:
             "one template, three words": self.assess([self.hear(1, short)], [self.hear(take, short) for take in TESTS]),
         }
 
-    def wrong_phrases(self) -> dict[str, Calibrated]:
+    def wrong_phrases(self) -> dict[str, Assessed]:
         tests = {"ten other words": [self.hear(take, phrase="commands") for take in (1, 2)]}
         tests |= {name: [self.hear(take, words) for take in (2, 3)] for name, words in WRONG_ORDERS.items()}
         return {name: self.assess([self.hear(1)], each) for name, each in tests.items()}
 
 
-def accepted(tail: Tail, found: Calibrated) -> tuple[float, float]:
+def accepted(found: Assessed) -> tuple[float, float]:
     """The shares of right speakers and of strangers that `compare` calls the same."""
-    pairs = zip(found.z.reshape(-1, 1), found.llrs.reshape(-1, 1), strict=True)
-    same = np.reshape([tail.accepts(z, llr, 0, FALSE_ACCEPT) for z, llr in pairs], found.z.shape)
-    return same[own_voice(same)].mean(), same[~own_voice(same)].mean()
+    return found.accepted[own_voice(found.llrs)].mean(), found.accepted[~own_voice(found.llrs)].mean()
 
 
-def named(tail: Tail, found: Calibrated, n_enrolled: int) -> tuple[float, float]:
+def named(found: Assessed, n_enrolled: int) -> tuple[float, float]:
     """The shares of enrolled speakers rightly named and of strangers named, over random galleries."""
-    rng, n_speakers, right, wrong = np.random.default_rng(0), found.z.shape[1], [], []
-    for _ in range(N_GALLERIES * n_speakers // (2 * n_enrolled)):
-        gallery = rng.permutation(n_speakers)[:n_enrolled]
-        for test, (z, llrs) in enumerate(zip(found.z[:, gallery], found.llrs[:, gallery], strict=True)):
-            best, speaker = llrs.argmax(), test % n_speakers
-            is_named = tail.names(z, llrs, best, FALSE_ACCEPT)
-            if speaker in gallery:
-                right.append(is_named and gallery[best] == speaker)
-            else:
-                wrong.append(is_named)
-    return np.mean(right), np.mean(wrong)
+    n_draws = N_GALLERIES * found.llrs.shape[1] // (2 * n_enrolled)
+    return found.open_set(own_voice(found.llrs).argmax(axis=1), n_enrolled, n_draws)[::-1]
 
 
 def print_target(takes: Takes) -> None:
@@ -165,13 +148,12 @@ def print_decisions(takes: Takes) -> None:
     rows, refusals = [], defaultdict(list)
     for name in SYSTEMS:
         trial = Trial(name, takes)
-        tail = trial.recogniser.calibration.tail
         for condition, found in trial.conditions().items():
-            shares = (accepted(tail, found), named(tail, found, 3), named(tail, found, 15))
+            shares = (accepted(found), named(found, 3), named(found, 15))
             cells = (f"{right:.0%} / {wrong:.2%}" for right, wrong in shares)
             rows.append((f"`{name}`, {condition}", f"{accuracy(found.llrs):.1%}", *cells))
         for wrong_phrase, found in trial.wrong_phrases().items():
-            refusals[wrong_phrase].append(f"{accepted(tail, found)[0]:.0%} / {named(tail, found, 15)[0]:.0%}")
+            refusals[wrong_phrase].append(f"{accepted(found)[0]:.0%} / {named(found, 15)[0]:.0%}")
     header = ("System and enrolment", "Ranked first", "`compare`", "3 enrolled", "15 enrolled")
     print_table("Right speakers / strangers accepted", header, rows)
     header = ("The right speaker says", *(f"`{name}`" for name in SYSTEMS))

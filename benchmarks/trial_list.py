@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.galleries import Assessed
 from whosevoice.api import lists
 from whosevoice.media.recording import Line
 from whosevoice.media.sources import load
@@ -27,7 +28,7 @@ class EnrolledTrials:
 
     def __init__(self, folder, recognisers, jobs=None):
         self.folder, self.jobs = folder, jobs
-        self.listener = fusing.unfitted(recognisers, "all", "fusion").system
+        self.listener = fusing.unfitted(recognisers, "all", "fusion")
         self.texts = {row.path: row.text for row in lists.read_speakers(folder / "recordings.csv")}
         self.models = {}
         for row in lists.read_speakers(folder / "enroll.csv"):
@@ -50,13 +51,15 @@ class EnrolledTrials:
 
         order = {path: index for index, path in enumerate(self.texts)}
         paths = sorted({*self.probes.tolist(), *(path for side in self.models.values() for path in side)})
-        return dict(zip(paths, map(self.listener.pieces, ordered_map(hear, paths, self.jobs)), strict=True))
+        return dict(zip(paths, ordered_map(hear, paths, self.jobs), strict=True))
 
     def sides(self, system, channel):
         """What this system makes of the enrolled speakers and of the probes."""
 
-        def own(pieces):
-            return system.join(pieces) if isinstance(system, Fusion) else pieces[system.fingerprint]
+        def own(whole):
+            pieces = self.listener.system.pieces(whole)
+            piece = system.join(pieces) if isinstance(system, Fusion) else pieces[system.fingerprint]
+            return piece.with_measures(whole.measures)
 
         first, second = map(self.heard, CHANNELS[channel])
         enrolled = [[own(first[path]) for path in side] for side in self.models.values()]
@@ -70,20 +73,10 @@ class EnrolledTrials:
 
     def open_set(self, recogniser, channel):
         """The LLRs; and in galleries of half the speakers, the shares of strangers named and of others rightly so."""
-        enrolled, probes = self.sides(recogniser.system, channel)
-        assessed, rng = recogniser.assess(recogniser.voiceprints(enrolled), probes), np.random.default_rng(0)
-        truth = np.full(len(probes), -1)
+        assessed = Assessed(recogniser, *self.sides(recogniser.system, channel))
+        truth = np.full(len(assessed.llrs), -2)
         truth[self.rows[self.is_target]] = self.columns[self.is_target]
-        strangers, known = [], []
-        for _ in range(20):
-            chosen = rng.permutation(len(enrolled))[: len(enrolled) // 2 + 1]
-            for z, llrs, speaker in zip(assessed.z[:, chosen], assessed.llrs[:, chosen], truth, strict=True):
-                is_named = recogniser.calibration.tail.names(z, llrs, llrs.argmax(), 0.01)
-                if speaker in chosen:
-                    known.append(is_named and chosen[llrs.argmax()] == speaker)
-                else:
-                    strangers.append(is_named)
-        return self.in_order(assessed.llrs), np.mean(strangers), np.mean(known)
+        return self.in_order(assessed.llrs), *assessed.open_set(truth, len(self.models) // 2 + 1)
 
     def scores(self, system, channel):
         enrolled, probes = self.sides(system, channel)

@@ -2,9 +2,9 @@
 
     python -m recipes.classical DATA [PART ...]
 
-DATA holds `background/`, `noise/` and `calibration/`; see docs/training.md. The PART `models` trains every system,
-which must then be calibrated. A system's name calibrates it. With no PART, all is rebuilt, which takes about half an
-hour of one core. It needs the extra `phones`.
+docs/training.md says what DATA holds. The PART `models` trains every system,
+which must then be calibrated. A system's name calibrates it. With no PART, all is rebuilt, which takes about an hour
+and a half of one core and 8 GB. It needs the extra `phones`.
 """
 
 from dataclasses import replace
@@ -16,17 +16,17 @@ from whosevoice.api import examples, lists
 from whosevoice.cli.output import progress_bar
 from whosevoice.features import cepstral, sphinx
 from whosevoice.features.inference import WEIGHTS
-from whosevoice.media.sources import load
 from whosevoice.systems import registry
 from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS, SYSTEMS
 from whosevoice.systems.classical import storage
 from whosevoice.systems.classical.front import PAPER_MAP_FILE
 from whosevoice.systems.packing import to_npz
-from whosevoice.training import fusing
-from whosevoice.training.augment import RATE
+from whosevoice.training import calibrating, fusing
 from whosevoice.training.classical import spectral
 from whosevoice.training.classical.background import Background
 from whosevoice.training.classical.trainer import MITLL_PARTS, PRESETS, Trainer
+
+N_CHAINS = 450
 
 
 def background_rows(data):
@@ -42,9 +42,9 @@ def background_rows(data):
     return list(chain(*readers, *filter(None, chain(*zip_longest(*speakers.values())))))
 
 
-def background(data, jobs, progress, rows=None):
-    noises = [load(path)[0].samples(RATE) for path in sorted((data / "noise").glob("*.opus"))]
-    return Background([examples.as_item(row) for row in rows or background_rows(data)], noises, jobs, progress)
+def background(data, progress, rows=None):
+    items = [examples.as_item(row) for row in rows or background_rows(data.folder)]
+    return Background(items, data.machines, data.jobs, progress)
 
 
 def ship(recogniser):
@@ -73,36 +73,37 @@ def train(speech):
         ship(trainer.train(name))
 
 
-def calibrate(names, hear):
-    """`hear` gives a recogniser's examples. It is called once, for all these systems together."""
+def calibrate(names, data):
+    """Each recording is heard once, for all these systems together."""
     needed = [name for name in CLASSICAL_SYSTEMS if name in names or ("mitll" in names and name in MITLL_PARTS)]
     parts = [replace(each, calibration=None) if each.name in names else each for each in map(registry.load, needed)]
     everything = fusing.unfitted(parts, "all", registry.FUSION)
-    heard, calibrated = hear(everything), {}
-    for part, measures in fusing.calibrate_parts(everything.system, heard):
+    populations, calibrated = data.populations("+".join(needed), everything.extract, N_CHAINS, every=2), {}
+    for part, measures in fusing.calibrate_parts(everything.system, populations):
         calibrated[part.name] = part
         if measures:
             print(part.name, measures, flush=True)
             ship(part)
     if "mitll" in names:
         mitll = fusing.unfitted([calibrated[name] for name in MITLL_PARTS], "mitll", "mitll")
-        mitll, measures = fusing.calibrate(
-            mitll, [fusing.narrowed(each, everything.system, mitll.system) for each in heard]
-        )
+
+        def narrowed(whole):
+            return mitll.system.join(everything.system.pieces(whole)).with_measures(whole.measures)
+
+        mitll, measures = calibrating.calibrate(mitll, [each.converted(narrowed) for each in populations])
         print("mitll", measures)
         ship(mitll)
 
 
 def main():
-    data, parts, jobs = command.parse(__doc__, ["models", *CLASSICAL_SYSTEMS, "mitll"])
+    data, parts = command.parse(__doc__, ["models", *CLASSICAL_SYSTEMS, "mitll"])
     if not sphinx.is_installed():
         raise SystemExit(f"This needs pocketsphinx; {sphinx.INSTALL}")
-    with progress_bar() as progress:
-        if "models" in parts:
-            train(background(data, jobs, progress))
-        if names := set(parts) - {"models"}:
-            rows = lists.read_speakers(data / "calibration" / "recordings.csv")
-            calibrate(names, lambda recogniser: examples.hear_examples(recogniser, rows, jobs, progress))
+    if "models" in parts:
+        with progress_bar() as progress:
+            train(background(data, progress))
+    if names := set(parts) - {"models"}:
+        calibrate(names, data)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python -m recipes.classifiers DATA [PART ...]
 
-A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about five minutes of one core.
+A PART is `cohort` or a system's name. With none, all are rebuilt, which takes about 40 minutes of one core.
 """
 
 from dataclasses import replace
@@ -11,9 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from recipes import command
-from recipes.noises import Background
-from whosevoice.api import lists
-from whosevoice.api.examples import hear_examples, read_samples
+from whosevoice.api.examples import read_samples
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.features.real_cepstrum import in_band
 from whosevoice.learning.sampling import thin
@@ -23,10 +21,10 @@ from whosevoice.systems.classifiers import ClassifierSystem, cohort
 from whosevoice.systems.classifiers.settings import Settings
 from whosevoice.systems.classifiers.system import COHORT_FILE
 from whosevoice.systems.recogniser import Recogniser
-from whosevoice.training import augment, classifiers
+from whosevoice.training import augment, calibrating
 from whosevoice.training.augment import RATE
-from whosevoice.training.channels import NOISES
 from whosevoice.training.corpus import over_telephone
+from whosevoice.training.distortions import NOISES, Sounds
 
 SETTINGS = [
     Settings("mlp", {"decay": 1.0, "damping": 1.0, "n_epochs": 8}),
@@ -43,21 +41,22 @@ SETTINGS = [
 ROLES = {"rivals": (64, 600), "impostors": (200, 64), "others": (100, 64)}
 NOISY_EVERY = 4
 RIVAL_RIDGE = 0.5
+N_CHAINS = 300
 
 
 class Builder:
-    def __init__(self, data, jobs):
-        self.data, self.jobs, self.background = data, jobs, Background(data)
+    def __init__(self, data):
+        self.data, self.sounds = data, Sounds(data.crowd, data.machines)
         self.listener = ClassifierSystem(SETTINGS[0], b"")
 
     def cohort(self):
-        rng, voices = np.random.default_rng(0), iter(self.background.voices)
+        rng, voices = np.random.default_rng(0), iter(self.data.voices)
         frames = {band: {role: [] for role in ROLES} for band in ("wideband", "narrowband")}
         for role, (n_voices, n_frames) in ROLES.items():
             while (n_found := len(frames["wideband"][role])) < n_voices:
                 samples = np.concatenate([read_samples(row) for row in next(voices)[:4]])[: 20 * RATE]
                 if n_found % NOISY_EVERY == 0:
-                    noise = self.background.noise(rng.choice(NOISES), len(samples), rng)
+                    noise = self.sounds.noise(rng.choice(NOISES), len(samples), rng)
                     samples = augment.mix(samples, noise, rng.uniform(0, 15))
                 wide, narrow = map(self.listener.extract, (from_samples(samples, RATE), over_telephone(samples, rng)))
                 if wide.band == "wideband" and min(len(wide.values), len(narrow.values)) >= n_frames:
@@ -66,18 +65,14 @@ class Builder:
         (WEIGHTS / COHORT_FILE).write_bytes(cohort.pack({band: standardised(each) for band, each in frames.items()}))
 
     @cached_property
-    def rows(self):
-        return lists.read_speakers(self.data / "calibration" / "recordings.csv")
-
-    @cached_property
-    def examples(self):
-        return hear_examples(Recogniser("", "", self.listener, None), self.rows[::2], self.jobs)
+    def populations(self):
+        return self.data.populations("classifiers", Recogniser("", "", self.listener, None).extract, N_CHAINS, every=3)
 
     def system(self, settings):
         settings = replace(settings, rival_ridge=RIVAL_RIDGE)
         name, packed_cohort = settings.learner, (WEIGHTS / COHORT_FILE).read_bytes()
         recogniser = Recogniser(name, name, ClassifierSystem(settings, packed_cohort), None)
-        recogniser, measures = classifiers.calibrate(recogniser, self.examples)
+        recogniser, measures = calibrating.calibrate(recogniser, self.populations)
         registry.save(recogniser, WEIGHTS / name)
         (WEIGHTS / name / COHORT_FILE).unlink()
         print(name, measures, flush=True)
@@ -92,8 +87,8 @@ def standardised(roles):
 
 def main():
     systems = {settings.learner: settings for settings in SETTINGS}
-    data, parts, jobs = command.parse(__doc__, ["cohort", *systems])
-    builder = Builder(data, jobs)
+    data, parts = command.parse(__doc__, ["cohort", *systems])
+    builder = Builder(data)
     for part in parts:
         if part == "cohort":
             builder.cohort()

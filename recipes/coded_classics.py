@@ -1,13 +1,12 @@
 """Rebuilds the shipped weights of the pass-phrase systems and of coded-gmm, in place.
 
-    python -m recipes.coded_classics DATA [SYSTEM ...]
+    python -m recipes.coded_classics DATA [PART ...]
 
-DATA holds `background/`, `calibration/` and `phrases/`. Of the last, only the `commands` takes are read.
+docs/training.md says what DATA holds. A system's name rebuilds it, and NAME-calibration then calibrates it.
 Run it again whenever the speech detector or the G.729 encoder changes.
 """
 
 import csv
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,14 +16,13 @@ from sklearn.utils.extmath import randomized_svd
 
 from recipes import command
 from whosevoice.api import lists
-from whosevoice.api.examples import hear_examples, read_samples
+from whosevoice.api.examples import read_samples
 from whosevoice.features import codec_frames
 from whosevoice.features.codec_frames import FEATURE_SETS, Block, thin
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.learning import mixture
 from whosevoice.media.excerpts import excerpt
 from whosevoice.media.recording import Bitstream, from_samples
-from whosevoice.media.sources import load
 from whosevoice.parallel import ordered_map
 from whosevoice.scoring.backend import unit_length
 from whosevoice.systems import registry
@@ -33,7 +31,7 @@ from whosevoice.systems.dtw import FRAMES_PER_ROW, DtwSystem
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import augment, calibrating, phrases
 from whosevoice.training.augment import RATE
-from whosevoice.training.calibrating import Example
+from whosevoice.training.calibration_sets import Extractor
 from whosevoice.training.corpus import over_telephone
 from whosevoice.types import FRAMES_PER_SECOND, Floats, Mask
 
@@ -43,9 +41,7 @@ SYSTEMS = (*FEATURE_SET_OF, "coded-gmm")
 N_DIMENSIONS, N_WORDING_DIRECTIONS = 35, 30
 N_STRANGERS_ROWS, N_STRANGERS = 1024, 200
 CONTEXT_ROWS, LEAST_GAP_ROWS, SHARE_MATCHED = 3, 15, 0.3
-RECORDINGS_OF_A_SESSION = 3
-# Decisions add a margin for strangers who share a text and a language, as those of a phrase's calibration do.
-MARGIN_ALREADY_MET = 0.4
+N_CHAINS = 600
 # A take is ten words of one second each, so these are phrases of one to ten words.
 SHORT_SPANS = ((0, 1), (3, 4), (6, 7), (8, 9), (1, 3), (4, 6), (8, 10), (0, 3), (5, 8))
 PHRASE_SPANS = (*SHORT_SPANS, (0, 5), (5, 10), (0, 10))
@@ -80,13 +76,13 @@ def scatter(differences: Floats) -> Floats:
 
 
 class Builder:
-    def __init__(self, data, jobs):
-        self.data, self.jobs = data, jobs
+    def __init__(self, data):
+        self.data, self.jobs = data, data.jobs
 
     @cached_property
     def talks(self):
         """Up to 15 s of each background speaker who has a recording of 10 s."""
-        table = self.data / "background" / "recordings.csv"
+        table = self.data.folder / "background" / "recordings.csv"
         chosen = {row["speaker"]: row for row in reversed(read_table(table)) if float(row["seconds"]) >= 10}
         rows = [lists.Labelled(speaker, lists.beside(table, row["path"])) for speaker, row in sorted(chosen.items())]
 
@@ -128,33 +124,25 @@ class Builder:
         weights = np.maximum(gains / (1 + gains), 0.01) ** 0.25
         return (directions * weights)[:, ::-1][:, :N_DIMENSIONS].astype(np.float32, order="C")
 
-    @cached_property
-    def commands(self):
-        """The speaker, the take, and its recording as it is and degraded."""
-        table, rng, takes = self.data / "phrases" / "recordings.csv", np.random.default_rng(3), []
-        for row in read_table(table):
-            if row["phrase"] == "commands":
-                [recording] = load(lists.beside(table, row["path"]))
-                takes.append((row["speaker"], row["take"], [recording, phrases.degrade(recording.samples(RATE), rng)]))
-        return takes
-
-    def phrase(self, system, span):
-        examples = (
-            Example(speaker, take, [system.extract(excerpt(each, [span])) for each in versions])
-            for speaker, take, versions in self.commands
+    def phrases(self, recogniser, spans, n_chains):
+        """A calibration set for each span of the `commands` takes."""
+        extractor = Extractor(
+            recogniser.extract, self.jobs, sounds=self.data.sounds, versions=phrases.versions, crops=False
         )
-        return [example for example in examples if all(len(each.values) for each in example.versions)]
+        takes = self.data.sources("Arabic")
+
+        def cut(take, span):
+            return replace(take, load=lambda: excerpt(take.load(), [span]))
+
+        return [
+            extractor.calibration_set([cut(each, span) for each in takes], n_chains, n) for n, span in enumerate(spans)
+        ]
 
     def dtw(self, name):
         describe, rng = FEATURE_SETS[FEATURE_SET_OF[name]], np.random.default_rng(4)
         projection = self.projection(describe)
         rows = np.concatenate([talk.rows(describe, 0)[::20] for talk in self.talks])
-        system = DtwSystem(FEATURE_SET_OF[name], projection, rng.permutation(rows)[:N_STRANGERS_ROWS] @ projection)
-        examples = [self.phrase(system, span) for span in PHRASE_SPANS]
-        recogniser, measures = phrases.calibrate(Recogniser(name, name, system, None), examples)
-        tail = recogniser.calibration.tail
-        tail = replace(tail, centre=round(tail.centre - MARGIN_ALREADY_MET, 4))
-        return replace(recogniser, calibration=replace(recogniser.calibration, tail=tail)), measures
+        return DtwSystem(FEATURE_SET_OF[name], projection, rng.permutation(rows)[:N_STRANGERS_ROWS] @ projection)
 
     def background_mixture(self):
         projection = self.projection(Block.voice)
@@ -173,24 +161,19 @@ class Builder:
         strangers = np.random.default_rng(5).permutation(wholes)[:N_STRANGERS].astype(np.float16)
         return replace(system, strangers=strangers, centre=wholes.mean(axis=0), wording=wording)
 
-    def coded_gmm(self):
-        """Strangers who say the same few words score far higher than those who talk freely, so both are heard."""
-        system = self.background_mixture()
-        recogniser = Recogniser("coded-gmm", "coded-gmm", system, None)
-        groups = [self.free_speech(recogniser), *(self.phrase(system, span) for span in SHORT_SPANS)]
-        trials = [calibrating.draw_trials(system, examples, np.random.default_rng(6)) for examples in groups]
-        return calibrating.fit_to_trials(recogniser, calibrating.join_trials(trials))
-
-    def free_speech(self, recogniser):
-        rows, seen = [], Counter()
-        for row in lists.read_speakers(self.data / "calibration" / "recordings.csv"):
-            seen[row.session] += 1
-            if seen[row.session] <= RECORDINGS_OF_A_SESSION:
-                rows.append(row)
-        return hear_examples(recogniser, rows, self.jobs)
-
     def build(self, name):
-        recogniser, measures = self.dtw(name) if name in FEATURE_SET_OF else self.coded_gmm()
+        system = self.dtw(name) if name in FEATURE_SET_OF else self.background_mixture()
+        registry.save(Recogniser(name, name, system, None), WEIGHTS / name)
+
+    def calibrate(self, name):
+        """To `coded-gmm`, impostors who say the same few words score far higher than others, so it hears both."""
+        recogniser = Recogniser(name, name, registry.load(WEIGHTS / name).system, None)
+        if name in FEATURE_SET_OF:
+            populations = self.phrases(recogniser, PHRASE_SPANS, N_CHAINS // len(PHRASE_SPANS))
+        else:
+            populations = self.data.populations(name, recogniser.extract, N_CHAINS, every=2)
+            populations += self.phrases(recogniser, SHORT_SPANS[::4], 10)
+        recogniser, measures = calibrating.calibrate(recogniser, populations)
         registry.save(recogniser, WEIGHTS / name)
         print(name, measures)
 
@@ -201,10 +184,10 @@ def read_table(path):
 
 
 def main():
-    data, names, jobs = command.parse(__doc__, SYSTEMS)
-    builder = Builder(data, jobs)
-    for name in names:
-        builder.build(name)
+    data, parts = command.parse(__doc__, [*SYSTEMS, *(f"{name}-calibration" for name in SYSTEMS)])
+    builder = Builder(data)
+    for part in parts:
+        (builder.build if part in SYSTEMS else builder.calibrate)(part.removesuffix("-calibration"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 They are made once for each format of system, from the demo's audio, by the release that introduced it:
 
-python -m recipes.stored_fixtures tests/stored/format-2
+python -m recipes.stored_fixtures tests/stored/format-3
 
 It needs the extra `train`, and CAM++. Networks and cohorts are shrunk to keep the files small; their layout is real.
 """
@@ -146,6 +146,7 @@ def write_classical_systems(systems: Path) -> None:
     strangers = write_talk("other-talk", voices[::-1])
     whosevoice.calibrate(strangers, systems / "normalised", system=systems / "compact", norm="zt", jobs=1)
     whosevoice.calibrate(talk, systems / "vq", system="vq", jobs=1)
+    whosevoice.adapt(strangers, systems / "adapted", system=systems / "compact", jobs=1)
 
 
 def write_archive(path: Path) -> None:

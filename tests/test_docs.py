@@ -47,6 +47,7 @@ def desk(data, tmp_path, monkeypatch):
         Path(folder).mkdir()
     for name, source in files.items():
         shutil.copy(source, name)
+    shutil.copytree(data / "conversations" / "calls", "samples", ignore=shutil.ignore_patterns("stereo", "*.rttm"))
     turns = interview.with_suffix(".rttm").read_text().replace(interview.name, "interview")
     Path("reference/interview.rttm").write_text(turns)
     start, length = map(float, turns.split()[3:5])

@@ -1,3 +1,4 @@
+from .api.adaptation import adapt
 from .api.archives import Hit, Indexed, index, index_each, search, unindex
 from .api.comparison import Embedding, compare, embed, embed_each, score, score_each
 from .api.corrections import check_diarization, enroll_talker, extract_talker, move_turn, name_talker
@@ -76,6 +77,7 @@ __all__ = [
     "Verdict",
     "Voices",
     "Waveform",
+    "adapt",
     "calibrate",
     "check_diarization",
     "compare",

@@ -21,6 +21,7 @@ def test_scores_are_in_order_and_agree_with_compare(folder):
     assert (type(bad), bad.file) == (Failure, str(folder / "gone.wav"))
     expected = [whosevoice.compare(voice, MESSAGE_A, system="compact").llr for voice in (VOICE_A, VOICE_B)]
     assert [each.llr for each in scores] == pytest.approx([*expected, 0, 0], abs=0.002)
+    assert [each.decision for each in scores] == ["same", "different", "too-little-speech", None]
     written = [line.split() for line in (folder / "scores.txt").read_text().splitlines()]
     assert [(a, b, float(llr)) for a, b, llr in written] == [(each.first, each.second, each.llr) for each in scores]
 
@@ -101,6 +102,21 @@ def test_calibrate_writes_a_system_that_shares_the_gallerys_voiceprints(own_spea
     with whosevoice.open(tmp_path / "voices.db", tmp_path / "mine") as voices:
         assert shipped != voices.verify("A", MESSAGE_A).llr > 0 > voices.verify("A", MESSAGE_B).llr
     with pytest.raises(FileError, match="not empty"):
+        whosevoice.calibrate(own_speakers, tmp_path / "mine", system="compact")
+
+
+def test_score_warns_of_the_recordings_that_calibrated_its_system(own_speakers, tmp_path, caplog):
+    whosevoice.calibrate(own_speakers, tmp_path / "mine", system="coded")
+    used = own_speakers.read_text().splitlines()[1].split(",")[1]
+    for first, n_warnings in ((VOICE_A, 0), (used, 1)):
+        (tmp_path / "trials.txt").write_text(f"{first},{MESSAGE_A}")
+        whosevoice.score(tmp_path / "trials.txt", system=tmp_path / "mine")
+        assert caplog.text.count("calibrated on 1 of these 2 recordings") == n_warnings
+
+
+def test_calibrate_refuses_targets_that_all_share_a_session(own_speakers, tmp_path):
+    own_speakers.write_text("\n".join(line.replace(",1", ",0") for line in own_speakers.read_text().splitlines()))
+    with pytest.raises(FileError, match="two or more sessions, and 0 have it"):
         whosevoice.calibrate(own_speakers, tmp_path / "mine", system="compact")
 
 

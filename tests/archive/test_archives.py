@@ -17,7 +17,6 @@ from tests.sounds import COMMAND, VOICE_A, VOICE_B, json_lines, run, samples_of,
 from whosevoice import Error, Failure, FileError, ModelError, index, search, unindex
 from whosevoice.archive import search as ranking
 from whosevoice.archive import store
-from whosevoice.scoring.backend import Backend
 from whosevoice.systems import registry
 
 ARCHIVE = "calls.archive"
@@ -38,12 +37,18 @@ def count(table):
         return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
-def test_recordings_are_ranked_by_the_llr_that_compare_gives(indexed, a):
+def llrs_in_a_gallery(probe, files, system):
+    with whosevoice.open("same-voices.db", system) as voices:
+        list(voices.enroll_each((file, file) for file in files))
+        return [voices.verify(file, probe).llr for file in files]
+
+
+def test_recordings_are_ranked_by_the_llr_that_a_gallery_of_them_gives(indexed, a):
     hits = search(a, ARCHIVE)
     assert {hit.file for hit in hits[:2]} == {"calls/000.wav", "calls/003.wav"}
     assert [hit.llr for hit in hits] == sorted((hit.llr for hit in hits), reverse=True)
-    for hit in hits:
-        assert hit.llr == pytest.approx(whosevoice.compare(a, hit.path, system="compact").llr, abs=0.002)
+    expected = llrs_in_a_gallery(a, [hit.file for hit in hits], "compact")
+    assert [hit.llr for hit in hits] == pytest.approx(expected, abs=0.002)
     assert {hit.decision for hit in hits[2:]} == {"unknown"}
     assert search(a, ARCHIVE, top=1) == hits[:1]
 
@@ -126,9 +131,10 @@ def test_an_archive_takes_a_new_calibration_but_no_other_network(indexed, a):
     with pytest.raises(Error, match="tied to the system compact"):
         index("calls", archive=ARCHIVE, system="coded")
     compact = registry.load("compact")
-    registry.save(replace(compact, system=replace(compact.system, backend=Backend())), "anew")
-    best = search(a, ARCHIVE, system="anew")[0]
-    assert best.llr == pytest.approx(whosevoice.compare(a, best.file, system="anew").llr, abs=0.002)
+    backend = replace(compact.system.backend, means=0.9 * compact.system.backend.means)
+    registry.save(replace(compact, system=replace(compact.system, backend=backend)), "anew")
+    best, *others = search(a, ARCHIVE, system="anew")
+    assert best.llr == pytest.approx(llrs_in_a_gallery(a, [hit.file for hit in (best, *others)], "anew")[0], abs=0.002)
     assert best.llr != search(a, ARCHIVE)[0].llr
 
 
@@ -151,8 +157,9 @@ def test_an_archive_outlives_the_weights_that_made_it(indexed, a, monkeypatch):
     assert index("calls/new.wav", archive=ARCHIVE, system="compact")[0].added
     for system in (None, "compact"):
         llrs = {hit.file: hit.llr for hit in search(a, ARCHIVE, system=system)}
-        assert llrs.pop("calls/new.wav") == llrs["calls/000.wav"]
-        assert llrs == pytest.approx({hit.file: hit.llr for hit in before}, abs=0.002)
+        assert llrs["calls/new.wav"] == llrs["calls/000.wav"]
+    unindex("calls/new.wav", archive=ARCHIVE)
+    assert search(a, ARCHIVE) == search(a, ARCHIVE, system="compact") == before
 
 
 def test_a_search_needs_no_saved_sketches(indexed, a, monkeypatch):

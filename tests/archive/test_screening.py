@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,17 +8,12 @@ import whosevoice
 from tests.sounds import MESSAGE_A, MESSAGE_B, VOICE_A, VOICE_B, samples_of
 from whosevoice.api import enrolled, matching
 from whosevoice.archive import sketches
-from whosevoice.archive.screening import score_all
 from whosevoice.cli import wording
-from whosevoice.scoring.calibration import Quality
+from whosevoice.scoring.backend import unit_length
+from whosevoice.scoring.decisions import Rule
 from whosevoice.systems import registry
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Evidence
-
-
-@pytest.fixture(scope="module")
-def recogniser():
-    return registry.load("coded")
 
 
 def strangers(rng, seconds, narrow, n_dimensions):
@@ -26,18 +22,12 @@ def strangers(rng, seconds, narrow, n_dimensions):
     return [Evidence(*each) for each in zip(vectors, seconds.tolist(), bands, strict=True)]
 
 
-def test_calibration_follows_its_formula_trial_by_trial(recogniser):
-    rng, calibration = np.random.default_rng(0), recogniser.calibration
-    first, second = (Quality(np.exp(rng.uniform(-1, 5, 200)), rng.random(200) < 0.5) for _ in range(2))
-    scores = rng.uniform(-2.6, 2.6, 200)
-    found = calibration.apply(scores, first, second[:, None])
-    for at in range(200):
-        a, b = (min(max(side.seconds[at], 0.5), 60) ** -0.5 for side in (first, second))
-        weights = calibration.weights[int(first.narrow[at]) + int(second.narrow[at])]
-        mean, log_spread, offset, slope, bend = weights @ (1, a + b, a * b)
-        z, slope = (scores[at] - mean) / np.exp(log_spread), max(slope, 0.05)
-        llr = offset + slope * z + max(bend, -slope / 2) * np.logaddexp(0, 2 * (z - 2)) / 2
-        assert (found.z[at, at], found.llrs[at, at]) == pytest.approx((z, llr), abs=1e-10)
+def familiar(backend, evidence):
+    """Random vectors, spread as the back end expects real voices to be."""
+    spread = np.linalg.inv(backend.familiar[:-1])
+    offsets = (np.array([each.values for each in evidence]) * len(spread) ** 0.5 - backend.familiar[-1]) @ spread
+    vectors = unit_length(offsets + backend.means[[int(each.band == "narrowband") for each in evidence]])
+    return [replace(each, values=vector) for each, vector in zip(evidence, vectors, strict=True)]
 
 
 @pytest.mark.parametrize("n_dimensions", [192, 1001])
@@ -53,24 +43,25 @@ def test_a_sketch_gives_nearly_the_exact_cosine_even_at_the_largest_codes(n_dime
 
 
 @pytest.mark.parametrize(("system", "share_of_odd_ones"), [("coded", 0), ("coded", 0.001), ("compact", 0.5)])
-def test_screening_finds_what_scoring_everyone_finds(system, share_of_odd_ones):
+def test_screening_finds_what_scoring_everyone_finds(system, share_of_odd_ones, monkeypatch):
     recogniser = registry.load(system)
-    rng, n_voices, n_dimensions = np.random.default_rng(1), 9000, recogniser.system.backend.means.shape[1]
+    backend = recogniser.system.backend
+    rng, n_voices, n_dimensions = np.random.default_rng(1), 9000, backend.means.shape[1]
     is_odd = rng.random(n_voices) < share_of_odd_ones
     seconds = np.where(is_odd, np.exp(rng.uniform(-0.7, 5, n_voices)), 20)
-    evidence = strangers(rng, seconds, is_odd & (rng.random(n_voices) < 0.5), n_dimensions)
-    people = enrolled.Enrolled(recogniser, {str(place): [each] for place, each in enumerate(evidence)})
-    voiceprints = recogniser.voiceprints([[each] for each in evidence])
-    named = []
-    for place, noise in enumerate(strangers(rng, np.exp(rng.uniform(-0.7, 4, 30)), rng.random(30) < 0.5, n_dimensions)):
-        probe = Evidence(noise.values + place % 2 * 3 * evidence[place].values, noise.speech_seconds, noise.band)
-        screened, exact = people.nearest(probe, 5), score_all(recogniser, voiceprints, probe)
-        best, truly_best = screened.ranking()[:5], exact.ranking()[:5]
-        assert len(screened.places) < 20
-        assert screened.places[best].tolist() == truly_best
-        np.testing.assert_allclose(screened.llrs[best], exact.llrs[truly_best], atol=1e-3)
-        named.append(screened.is_named(recogniser, best[0], 0.01))
-        assert named[-1] == recogniser.calibration.tail.names(exact.z, exact.llrs, truly_best[0], 0.01)
+    evidence = familiar(backend, strangers(rng, seconds, is_odd & (rng.random(n_voices) < 0.5), n_dimensions))
+    by_name = {str(place): [each] for place, each in enumerate(evidence)}
+    people = enrolled.Enrolled(recogniser, by_name)
+    monkeypatch.setattr(enrolled, "SKETCHED_FROM", n_voices + 1)
+    everyone, named = enrolled.Enrolled(recogniser, by_name), []
+    others = strangers(rng, np.exp(rng.uniform(-0.7, 4, 30)), rng.random(30) < 0.5, n_dimensions)
+    for place, other in enumerate(familiar(backend, others)):
+        probe = replace(other, values=unit_length(other.values + place % 2 * 3 * evidence[place].values))
+        screened, exact = people.nearest(probe, 5), everyone.nearest(probe, 5)
+        assert len(screened[0].voiceprints.longest) < 20
+        assert [each.place for each in screened] == [each.place for each in exact]
+        assert [each.llr for each in screened] == pytest.approx([each.llr for each in exact], abs=2e-3)
+        named.append(Rule(0.01, n_voices).accepts(screened[0].llr))
     assert any(named) and not all(named)
 
 

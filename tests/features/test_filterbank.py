@@ -43,6 +43,10 @@ def test_band_follows_the_signal_and_not_the_rate(data):
         assert band_of(raised + rng.normal(0, narrow.std() / 20, len(raised)), 44100) == "narrowband"
         interpolated = np.interp(np.arange(len(raised)) * 80 / 441, np.arange(len(narrow)), narrow)
         assert band_of(interpolated, 44100) == band_of(np.repeat(narrow, 2), 16000) == "narrowband"
+        for limit in (raised.max() / 2, raised.std()):
+            assert band_of(raised.clip(-limit, limit), 44100) == "narrowband"
+        assert band_of(np.diff(raised, 2), 44100) == "narrowband"  # treble boosted by 12 dB an octave
+        assert band_of(wide.clip(-2 * wide.std(), 2 * wide.std()), 16000) == "wideband"
 
 
 def test_g729_saved_at_a_high_rate_is_narrowband():

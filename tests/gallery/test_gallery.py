@@ -106,9 +106,10 @@ def test_remove_leaves_no_trace(voices, path):
     voices.rename("Formerly Zebulon", "Zebulon")
     with closing(sqlite3.connect(path)) as connection:
         query = "SELECT data FROM sound WHERE recording = 3 UNION SELECT data FROM evidence WHERE recording = 3"
-        traces = [blob[at : at + 24] for (blob,) in connection.execute(query) for at in (200, len(blob) - 100)]
-    traces += [b"Zebulon", STRANGER.name.encode()]
-    assert sum(trace in path.read_bytes() for trace in traces) >= 5
+        measures, *blobs = sorted((blob for (blob,) in connection.execute(query)), key=len)
+    traces = [blob[at : at + 24] for blob in blobs for at in (200, len(blob) - 100)]
+    traces += [measures, b"Zebulon", STRANGER.name.encode()]
+    assert sum(trace in path.read_bytes() for trace in traces) >= 6
     voices.remove("Zebulon")
     assert [file.name for file in path.parent.iterdir()] == [path.name]
     assert not any(trace in path.read_bytes() for trace in traces)

@@ -76,7 +76,7 @@ def test_a_conversation_is_heard_corrected_and_enrolled_by_keyboard(page, client
     choose(page, talk)
     speakers = page.get_by_role("list", name="Speakers").get_by_role("heading")
     expect(speakers).to_have_text(["B", "Speaker 2", "A"])
-    expect(page.get_by_text("Very strong evidence for the same voice")).to_have_count(2)
+    expect(page.get_by_text("Strong evidence for the same voice", exact=True)).to_have_count(2)
     assert "token" not in page.url
 
     button(page, "Give a name: Speaker 2").press("Enter")

@@ -15,6 +15,7 @@ from whosevoice.features.inference import SAMPLES
 from whosevoice.gallery import recordings
 from whosevoice.gallery.database import Database
 from whosevoice.media.recording import FrameKind
+from whosevoice.systems import registry
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 ANSWERS = {folder: json.loads((folder / "answers.json").read_text("utf-8")) for folder in FORMATS}
@@ -72,7 +73,20 @@ def test_shipped_systems_name_the_voices_whatever_was_cached(stored, system, req
     assert all(each.candidates[0].llr > 0 > each.candidates[1].llr for each in answers)
 
 
-@pytest.mark.parametrize("name", ANSWERS[FORMATS[0]])
+def test_a_copy_of_a_shipped_calibration_gains_the_present_one(stored, campplus):
+    with whosevoice.open(stored / "prints-campplus.db") as prints, whosevoice.open(stored / "audio.db") as anew:
+        found, expected = (each.identify(MESSAGE_A, MESSAGE_B) for each in (prints, anew))
+        assert prints.matcher.recogniser.calibration.to_json() == registry.load("campplus").calibration.to_json()
+    assert [each.speaker for each in found] == [A, B]
+    for old, new in zip(found, expected, strict=True):  # its voiceprints may have no SNR, and no sound to measure it on
+        assert [each.llr for each in old.candidates] == pytest.approx([each.llr for each in new.candidates], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("original", "name"),
+    [(folder, name) for folder in FORMATS for name in ANSWERS[folder] if name != "prints-campplus.db"],
+    ids=lambda each: getattr(each, "name", each),
+)
 def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(original, stored, name, request):
     if "campplus" in name:
         request.getfixturevalue("campplus")
@@ -83,6 +97,11 @@ def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(original, stor
             assert not others or (original.name, name) == ("format-2", "systems/coded")  # that toy hears two talkers
             # Releases may hear a little differently, as when a network is run in fewer bits.
             assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
+
+
+def test_a_calibration_that_knows_nothing_of_noise_says_so(original, stored, caplog):
+    whosevoice.compare(VOICE_A, MESSAGE_A, system=stored / "systems" / "compact")
+    assert ("run `calibrate` on it again" in caplog.text) == (original.name < "format-3")
 
 
 def test_a_stored_archive_is_searched(stored):

@@ -15,7 +15,6 @@ from whosevoice.api import lists
 from whosevoice.features import cepstral, sphinx
 from whosevoice.features.g729 import Encoder
 from whosevoice.features.inference import WEIGHTS
-from whosevoice.features.passages import Passage
 from whosevoice.media import g729
 from whosevoice.media.recording import Line, from_samples
 from whosevoice.media.sources import load
@@ -76,16 +75,16 @@ def test_mitll_names_voices_across_channels_and_shows_each_parts_share(tmp_path)
 
 
 def test_a_fusion_computes_each_feature_once_and_gives_its_parts_own_scores(monkeypatch):
-    fusion, computed = registry.load("mitll").system, []
+    mitll, computed = registry.load("mitll"), []
 
     def counted(passage, settings):
         computed.append(settings)
         return cepstral.cepstral_rows(passage, settings)
 
     monkeypatch.setattr(ears, "cepstral_rows", counted)
-    first = hear(fusion, MESSAGE_A)
+    first = hear(mitll, MESSAGE_A)
     assert len(computed) == len(set(computed)) == 4
-    llrs = fusion.part_llrs(fusion.voiceprints([[first]]), [hear(fusion, MESSAGE_B)])[0, 0]
+    llrs = mitll.system.part_llrs(mitll.system.voiceprints([[first]]), [hear(mitll, MESSAGE_B)])[0, 0]
     alone = [whosevoice.compare(MESSAGE_A, MESSAGE_B, system=name).llr for name in MITLL_PARTS[:4]]
     assert llrs[:4] == pytest.approx(alone, abs=0.01)
 
@@ -98,15 +97,6 @@ def test_a_fusion_reads_a_transcript_once_and_scores_once_for_an_answer_and_its_
     monkeypatch.delattr(Classical, "score")
     assert recogniser.contributions(voiceprints, heard, 0, llr)["idiolect"] > 0
     assert transcript.call_count == 1
-
-
-def test_noise_with_gaps_leaves_as_little_headroom_as_steady_noise():
-    speech = np.pad(samples_of(VOICE_A), 16000)
-    noise = np.random.default_rng(0).normal(size=len(speech))
-    gapped = noise * np.where(np.arange(len(noise)) % 8000 < 1600, 0.01, 1)
-    steady, broken = (Passage(augment.mix(speech, each, 10).astype(np.float32)).headroom for each in (noise, gapped))
-    assert broken == pytest.approx(steady, abs=4)
-    assert steady < Passage(speech).headroom - 10
 
 
 def test_a_shared_codec_lifts_strangers_less_once_channels_are_kept_out(readers):

@@ -11,16 +11,17 @@ from tests.sounds import CALL_B, MESSAGE_A, STRANGER, VOICE_A, VOICE_B, json_lin
 from whosevoice.api.rules import fuzzy_rules
 from whosevoice.cli import rules
 from whosevoice.errors import FileError, GalleryError, ModelError
-from whosevoice.features.real_cepstrum import headroom, in_band, real_cepstra
+from whosevoice.features.real_cepstrum import in_band, real_cepstra
 from whosevoice.media.recording import from_samples
 from whosevoice.media.sources import load
+from whosevoice.scoring.decisions import Rule
 from whosevoice.systems import registry
 from whosevoice.systems.classifiers.detection import MAX_FRAMES
 from whosevoice.systems.classifiers.settings import LEARNERS
 from whosevoice.systems.classifiers.system import SETTINGS_FILE
-from whosevoice.training import classifiers
+from whosevoice.training import calibrating, classifiers
 from whosevoice.training.augment import mix
-from whosevoice.training.calibrating import Example
+from whosevoice.training.calibration_sets import CalibrationSet, Example
 
 
 def hear(samples, rate=16000):
@@ -47,12 +48,6 @@ def test_the_narrowband_cepstrum_is_that_of_the_same_speech_at_8_khz_and_any_lev
     wide, narrow = hear(samples), hear(resample_poly(samples, 1, 2) / 10, 8000)
     assert (wide.band, narrow.band) == ("wideband", "narrowband")
     np.testing.assert_allclose(*(in_band(each.values, "narrowband").std(axis=0) for each in (wide, narrow)), rtol=0.1)
-
-
-def test_noise_lowers_the_headroom_even_between_stretches_of_digital_silence():
-    samples = samples_of(VOICE_A)
-    noisy = mix(samples, np.random.default_rng(0).normal(size=len(samples)), 5)
-    assert headroom(hear(np.pad(noisy, len(noisy) // 2)).values) < 15 < 25 < headroom(hear(samples).values)
 
 
 def test_a_tone_is_no_speech_and_long_speech_is_thinned():
@@ -87,10 +82,10 @@ def test_too_large_a_gallery_is_refused_before_any_fitting(name):
 def test_strangers_in_one_noise_are_not_taken_for_each_other(name):
     recogniser, rng = registry.load(name), np.random.default_rng(0)
     sides = [samples_of(file) for file in (VOICE_A, VOICE_B, STRANGER)]
-    heard = [hear(mix(each, np.convolve(rng.normal(size=len(each)), np.ones(3), "same"), 3)) for each in sides]
-    assessed = recogniser.assess(recogniser.voiceprints([[each] for each in heard]), heard)
-    for pair in np.argwhere(~np.eye(3, dtype=bool)):
-        assert not recogniser.calibration.tail.accepts(assessed.z[*pair, None], assessed.llrs[*pair, None], 0, 0.01)
+    noisy = (mix(each, np.convolve(rng.normal(size=len(each)), np.ones(3), "same"), 3) for each in sides)
+    heard = [recogniser.extract(from_samples(each, 16000)) for each in noisy]
+    llrs = recogniser.llrs(recogniser.voiceprints([[each] for each in heard]), heard)
+    assert not Rule(0.01).accepts(llrs[~np.eye(3, dtype=bool)].max())
 
 
 @pytest.mark.parametrize(
@@ -162,12 +157,12 @@ def test_real_readers_are_identified_across_sessions_after_calibrating_on_them(d
     recogniser = registry.load("mahalanobis")
     readers = [(name, each) for name, each in sessions_by_speaker(data / "calibration").items() if len(each) > 1][:6]
     examples = [
-        Example(name, str(session), [hear(samples_of(path)[:64000])])
+        Example(name, str(session), [hear(samples_of(path)[:64000])], 0.0)
         for name, sessions in readers
         for session in (0, 1)
         for path in sessions[session][:3]
     ]
-    calibrated, measures = classifiers.calibrate(replace(recogniser, calibration=None), examples)
+    calibrated, measures = calibrating.calibrate(replace(recogniser, calibration=None), [CalibrationSet(examples)])
     assert measures.eer < 0.25
     heard = np.array([each.versions[0] for each in examples]).reshape(6, 2, 3)
     llrs = calibrated.llrs(calibrated.voiceprints(heard[:, 0].tolist()), heard[:, 1].ravel().tolist())

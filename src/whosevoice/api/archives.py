@@ -48,7 +48,7 @@ class Indexed:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """One turn of one talker. `llr`, `decision` and `speech_seconds` are those of all their speech in the file.
+    """One turn of one talker. The answer and the measures are those of all their speech in the file.
 
     `file` is the path as it was given to `index`, and `path` is absolute. The last fields describe an RTP stream.
     """
@@ -62,6 +62,11 @@ class Hit:
     speech_seconds: float
     path: str
     system: str
+    threshold: float
+    possible: bool
+    llr_limits: tuple[float, float]
+    snr_db: float | None
+    clipped: float | None
     channel: int | None = None
     ssrc: int | None = None
     started: str | None = None
@@ -151,7 +156,9 @@ def search(
         found = rank(database, recogniser, backend, probe, false_accept, top)
     if not found:
         log.warning("%s: nobody talks in this archive", database.path)
-    return [hit for each in found for hit in _hits(each.pop("turns"), each, recogniser.name)]
+    assert recogniser.calibration
+    common = {"system": recogniser.name, "llr_limits": recogniser.calibration.limits}
+    return [hit for each in found for hit in _hits(each.pop("turns"), each | common)]
 
 
 class _Keeper:
@@ -222,6 +229,6 @@ def _as_turns(spans: Sequence[Span]) -> list[Span]:
     return turns
 
 
-def _hits(turns: list[Span], fields: dict[str, Any], system: str) -> list[Hit]:
+def _hits(turns: list[Span], fields: dict[str, Any]) -> list[Hit]:
     longest_first = sorted(turns, key=lambda turn: turn[0] - turn[1])
-    return [Hit(start=start, end=end, system=system, **fields) for start, end in longest_first]
+    return [Hit(start=start, end=end, **fields) for start, end in longest_first]

@@ -13,12 +13,12 @@ from typing import Unpack
 import numpy as np
 
 from whosevoice.api import inputs, lists
+from whosevoice.api.answers import decide, verdict
 from whosevoice.api.inputs import Pick, PickOptions, or_failure, raising
-from whosevoice.api.matching import verdict
 from whosevoice.api.results import Failure, Score, Verdict
 from whosevoice.api.trials import SIDES, ScoredTrial, Trial, format_scores, read_trials
 from whosevoice.errors import Error, FileError, ModelError
-from whosevoice.media.sources import STANDARD_INPUT, Source, open_content
+from whosevoice.media.sources import STANDARD_INPUT, Source, is_pipe, open_content
 from whosevoice.parallel import ordered_map
 from whosevoice.progress import Progress, counted, ignore_progress
 from whosevoice.scoring.backend import unit_length
@@ -41,13 +41,6 @@ class Embedding:
     speech_seconds: float
     band: str
     vector: Floats
-
-
-@dataclass(frozen=True)
-class SideScore(Score):
-    """For a trial that names a side of its second recording."""
-
-    side: str
 
 
 def compare(
@@ -129,11 +122,12 @@ def score(
     enroll: lists.PathLike | None = None,
     *,
     system: System = None,
+    false_accept: float = FALSE_ACCEPT,
     jobs: int | None = None,
     **pick: Unpack[PickOptions],
 ) -> list[Score]:
     """The LLR of each trial, in order. With `enroll`, the first side of a trial names one of its speakers."""
-    return list(raising(score_each(trials, enroll, system=system, jobs=jobs, **pick)))
+    return list(raising(score_each(trials, enroll, system=system, false_accept=false_accept, jobs=jobs, **pick)))
 
 
 def score_each(
@@ -142,11 +136,13 @@ def score_each(
     output: lists.PathLike | None = None,
     *,
     system: System = None,
+    false_accept: float = FALSE_ACCEPT,
     jobs: int | None = None,
     progress: Progress = ignore_progress,
     **pick: Unpack[PickOptions],
 ) -> Iterator[Score | Failure]:
     """First a `Failure` for each bad file, then every score. Trials with no evidence on a side score 0."""
+    check_rate(false_accept)
     rows = read_trials(trials)
     seconds = {(name, side): (lists.beside(trials, name), side) for name, side in {(r.second, r.side) for r in rows}}
     firsts = _first_sides(trials, enroll, {row.first for row in rows})
@@ -162,20 +158,40 @@ def score_each(
 
     with replacing(output or os.devnull, inputs=[trials, enroll, *(path for path, _ in sources)]) as file:
         heard: dict[tuple[str, str], Evidence] = {}
+        bad: set[str] = set()
         results = counted(ordered_map(or_failure(hear), sources, jobs), len(sources), "Listening", progress)
         for (path, side), result in zip(sources, results, strict=True):
             if isinstance(result, Failure):
+                bad.add(path)
                 yield result
             elif result.is_enough:
                 heard[path, side] = result
             else:
                 log.warning("%s: too little speech%s", path, side and f" on side {side}")
+        _warn_if_fitted_to(recogniser, {path for path, _ in heard})
         enrolled = {name: [heard[path, ""] for path in paths if (path, "") in heard] for name, paths in firsts.items()}
         probes = {second: heard[source] for second, source in seconds.items() if source in heard}
         llrs = _score_trials(recogniser, rows, enrolled, probes, jobs).tolist()
         scores = [ScoredTrial(r.first, r.second, round(llr, 4), r.side) for r, llr in zip(rows, llrs, strict=True)]
         file.write(format_scores(scores).encode())
-    yield from (SideScore(*each) if each.side else Score(each.first, each.second, each.score) for each in scores)
+    rule = recogniser.rule(false_accept)
+    for each, llr in zip(scores, llrs, strict=True):
+        second = each.second, each.side
+        if enrolled[each.first] and second in probes:
+            yield Score(each.first, each.second, each.score, decide(round(llr, 3), rule), each.side or None)
+        else:
+            is_bad = not bad.isdisjoint([*firsts[each.first], seconds[second][0]])
+            yield Score(each.first, each.second, each.score, None if is_bad else "too-little-speech", each.side or None)
+
+
+def _warn_if_fitted_to(recogniser: Recogniser, paths: set[str]) -> None:
+    if (known := recogniser.taught | recogniser.calibrated_on) and (
+        n_known := sum(lists.digest_of(path) in known for path in paths if not is_pipe(path))
+    ):
+        log.warning(
+            "%s was trained or calibrated on %d of these %d recordings, so their scores flatter it",
+            *(recogniser.name, n_known, len(paths)),
+        )
 
 
 def _first_sides(trials: lists.PathLike, enroll: lists.PathLike | None, names: set[str]) -> dict[str, list[str]]:

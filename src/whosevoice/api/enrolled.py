@@ -1,12 +1,13 @@
 """The people of a gallery at one moment, ready to be scored."""
 
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
 
-from whosevoice.archive.screening import Graded, Scored, Screen, score_all
+from whosevoice.archive.screening import Scored, Scorer, Subset, sample_places
 from whosevoice.archive.sketches import Probe, Sketches, backend_of, sketch
-from whosevoice.systems.recogniser import Recogniser, Voiceprints
+from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Evidence, Integers
 
 SKETCHED_FROM = 2000
@@ -21,12 +22,14 @@ class Enrolled:
     ) -> None:
         self.evidence, self.names = evidence, list(evidence)
         self._recogniser, self._backend = recogniser, backend_of(recogniser)
-        self._known: Sketches | Voiceprints
+        places = sample_places(np.array([zlib.crc32(name.encode()) for name in evidence], np.uint32))
+        sample = self._voices_at(places)
+        self._scorer = Scorer(recogniser, sample, are_named=True)
+        self._known: Sketches | Subset
         if self._backend and len(evidence) >= SKETCHED_FROM:
             self._known = sketches or sketch(self._backend, list(evidence.values()))
-            self._graded = Graded(self._known.quality)
-        else:  # all at once, since some systems are fitted to the whole gallery
-            self._known = recogniser.voiceprints(list(evidence.values()))
+        else:
+            self._known = sample if len(places) == len(evidence) else self._voices_at(np.arange(len(evidence)))
 
     def joined_by(self, added: Mapping[str, list[Evidence]]) -> "Enrolled":
         """With more recordings, of new people or known ones."""
@@ -40,22 +43,19 @@ class Enrolled:
             sketches = self._known.patched(list(places.values()), new)
         return Enrolled(self._recogniser, evidence, sketches)
 
-    def nearest(self, probe: Evidence, n_best: int) -> Scored:
-        if isinstance(self._known, Voiceprints):
-            return score_all(self._recogniser, self._known, probe)
-        return self._screen(self._known, probe).best(n_best)
+    def nearest(self, probe: Evidence, n_best: int) -> list[Scored]:
+        if isinstance(voices := self._known, Sketches):
+            assert self._backend
+            cosines = voices.cosines(Probe(self._backend, probe))
+            voices = self._voices_at(self._scorer.shortlist(probe, cosines, voices.narrow, voices.quality, n_best))
+        return self._scorer.best(probe, voices, n_best)
 
-    def claimed(self, probe: Evidence, name: str) -> tuple[Scored, int]:
-        """Scores, and the index of this person's among them."""
+    def claimed(self, probe: Evidence, name: str) -> Scored:
         place = self.names.index(name)
-        if isinstance(self._known, Voiceprints):
-            return score_all(self._recogniser, self._known, probe), place
-        return self._screen(self._known, probe).at(np.array([place])), 0
+        voices = self._known if isinstance(self._known, Subset) else self._voices_at(np.array([place]))
+        return self._scorer.one(probe, voices, place)
 
-    def _screen(self, sketches: Sketches, probe: Evidence) -> Screen:
-        assert self._backend
-        cosines = sketches.cosines(Probe(self._backend, probe))
-        return Screen(self._recogniser, probe, cosines, self._graded, self._evidence_at)
-
-    def _evidence_at(self, places: Integers) -> list[list[Evidence]]:
-        return [self.evidence[self.names[place]] for place in places.tolist()]
+    def _voices_at(self, places: Integers) -> Subset:
+        voiceprints = self._recogniser.voiceprints([self.evidence[self.names[at]] for at in places.tolist()])
+        # With sketches these may be a shortlist, and an LLR must not depend on who else is on it.
+        return Subset(voiceprints if self._backend else self._recogniser.in_gallery(voiceprints), places)

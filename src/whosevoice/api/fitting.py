@@ -1,35 +1,31 @@
 """A system's back end, fusion, cohort and likelihood ratios, fitted to the user's own recordings."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from whosevoice.api import lists
-from whosevoice.api.examples import (
-    check_enough,
-    having_learnt,
-    hear_examples,
-    hear_rows,
-    new_to,
-    read_enough,
-    session_of,
-)
+from whosevoice.api.examples import as_sources, check_enough, digests_of, having_learnt, new_to, read_enough, session_of
 from whosevoice.api.lists import Labelled
 from whosevoice.api.results import SavedSystem
 from whosevoice.errors import Error, FileError
+from whosevoice.parallel import ordered_map
 from whosevoice.progress import Progress, ignore_progress
 from whosevoice.scoring import normalisation
 from whosevoice.scoring.measures import Measures
 from whosevoice.systems import registry
-from whosevoice.systems.catalogue import CLASSIFIERS, PHRASE_SYSTEMS
+from whosevoice.systems.catalogue import PHRASE_SYSTEMS
 from whosevoice.systems.classical.system import Classical
 from whosevoice.systems.fusion import Fusion
 from whosevoice.systems.normalised import Normalised
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import calibrating, classifiers, fusing
-from whosevoice.training.calibrating import Example
+from whosevoice.training.calibration_sets import CalibrationSet, Extractor, repeated_speakers
 
 _LEAST_COHORT_SPEAKERS = 6
+
+log = logging.getLogger("whosevoice")
 
 
 @dataclass(frozen=True)
@@ -53,38 +49,34 @@ class Fitter:
     jobs: int | None
     progress: Progress
 
-    def hear(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> list[Example]:
-        examples = hear_examples(recogniser, rows, self.jobs, self.progress)
-        check_enough(self.data, [(each.speaker, each.session) for each in examples])
-        return examples
+    def extract(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> CalibrationSet:
+        found = Extractor(recogniser.extract, self.jobs, self.progress).calibration_set(as_sources(rows))
+        check_enough(self.data, [(each.speaker, each.session) for each in found.examples])
+        return found
 
     def calibrate(self, recogniser: Recogniser, rows: Sequence[Labelled]) -> Fitted:
+        recogniser = replace(recogniser, calibration=None, calibrated_on=digests_of(rows), reference=())
         if recogniser.kind in PHRASE_SYSTEMS:
             return self._calibrate_phrases(recogniser, rows)
-        return self.fit(recogniser, self.hear(recogniser, rows))
+        return self.fit(recogniser, self.extract(recogniser, rows))
 
-    def fit(self, recogniser: Recogniser, examples: Sequence[Example]) -> Fitted:
-        if isinstance(recogniser.system, Fusion):
-            fitted = fusing.calibrate(recogniser, examples)
-        elif recogniser.kind in CLASSIFIERS:
-            fitted = classifiers.calibrate(recogniser, examples)
-        else:
-            fitted = calibrating.calibrate(recogniser, examples, adapt=not isinstance(recogniser.system, Classical))
-        return Fitted(*fitted, [each.speaker for each in examples])
+    def fit(self, recogniser: Recogniser, population: CalibrationSet) -> Fitted:
+        fitted = calibrating.calibrate_with_back_end(recogniser, population)
+        return Fitted(*fitted, [each.speaker for each in population.examples])
 
     def normalise(self, recogniser: Recogniser, method: str, rows: Sequence[Labelled]) -> Fitted:
         """Half the speakers become the cohort, and the rest calibrate, since no cohort may hold a test speaker."""
-        repeated = calibrating.repeated_speakers([session_of(row) for row in rows])
+        repeated = repeated_speakers([session_of(row) for row in rows])
         speakers = {row.speaker for row in rows}
         tested = set(repeated[: max(len(speakers) // 2, calibrating.MIN_SPEAKERS)])
         cohort = [row for row in rows if row.speaker not in tested]
-        strangers = hear_examples(recogniser, cohort, self.jobs, self.progress)
+        strangers = Extractor(recogniser.extract, self.jobs, self.progress).examples(as_sources(cohort))
         if len({each.speaker for each in strangers}) < _LEAST_COHORT_SPEAKERS:
             needed = 2 * _LEAST_COHORT_SPEAKERS
             raise FileError(self.data, f"normalising needs speech of {needed} speakers or more: half become the cohort")
         system = recogniser.system.system if isinstance(recogniser.system, Normalised) else recogniser.system
         if isinstance(system, Fusion) and recogniser.calibration is None:
-            system = self.fit(recogniser, self.hear(recogniser, rows)).recogniser.system
+            system = self.fit(recogniser, self.extract(recogniser, rows)).recogniser.system
         elif isinstance(system, Classical):
             system = replace(system, norm=None)
         normalised = Normalised.among(system, method, *calibrating.labelled_evidence(strangers))
@@ -97,19 +89,22 @@ class Fitter:
 
         if len(rows) > phrases.MAX_RECORDINGS:
             raise FileError(self.data, f"{recogniser.name} calibrates on at most {phrases.MAX_RECORDINGS} recordings")
-        takes = hear_rows(
-            lambda row, samples, rng: phrases.hear_take(recogniser.system, *session_of(row), samples, rng),
-            rows,
-            self.jobs,
-            self.progress,
-        )
-        if not (shared := phrases.shared_phrases(takes)):
+        takes = as_sources(rows)
+        wordings = list(ordered_map(phrases.wording_of, takes, self.jobs))
+        for take, wording in zip(takes, wordings, strict=True):
+            if wording is None:
+                log.warning("%s: too little speech, so it is left out", take.name)
+        takes = [take for take, wording in zip(takes, wordings, strict=True) if wording is not None]
+        if not (shared := phrases.shared_phrases(takes, [each for each in wordings if each is not None])):
             raise FileError(
                 self.data,
                 f"{recogniser.name} needs a phrase that at least {calibrating.MIN_SPEAKERS} speakers each say in two"
                 " or more recordings, and none was found; an impostor is someone else who says the same words",
             )
-        return Fitted(*phrases.calibrate(recogniser, shared), [each.speaker for phrase in shared for each in phrase])
+        extractor = Extractor(recogniser.extract, self.jobs, self.progress, versions=phrases.versions, crops=False)
+        found = [extractor.calibration_set(each, seed=number) for number, each in enumerate(shared)]
+        speakers = [each.speaker for phrase in found for each in phrase.examples]
+        return Fitted(*calibrating.calibrate(recogniser, found), speakers)
 
 
 def calibrate(

@@ -42,7 +42,7 @@ class Hearing:
         if stream and stream.unusable:
             self.evidence = NOTHING_HEARD
         elif piece:
-            self.evidence = recogniser.system.combine([self.evidence, recogniser.extract(piece)])
+            self.evidence = recogniser.combine([self.evidence, recogniser.extract(piece)])
         if final:
             share = 1 / 2
         elif self.evidence.speech_seconds >= self.next_look_seconds:

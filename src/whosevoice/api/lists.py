@@ -1,5 +1,6 @@
 """Speaker lists, as spreadsheets and editors save them."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,6 +45,12 @@ def beside(list_path: PathLike, entry: str) -> str:
 @lru_cache(maxsize=1)
 def _folder_of(list_path: str) -> Path:
     return Path(list_path).parent
+
+
+def digest_of(path: str) -> str:
+    """By which a system knows the recordings that it was fitted to."""
+    with file_errors(path), Path(path).open("rb") as binary:
+        return hashlib.file_digest(binary, "sha256").hexdigest()[:12]
 
 
 def read_speakers(path: PathLike) -> list[Labelled]:

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
+from whosevoice.api.answers import signal_fields, verdict, weighed_fields
 from whosevoice.api.enrolled import Enrolled
 from whosevoice.api.results import Candidate, Identification, Verdict
-from whosevoice.archive.screening import score_all
 from whosevoice.errors import GalleryError
 from whosevoice.gallery import recordings, speakers
 from whosevoice.gallery.database import Database
@@ -15,7 +15,7 @@ from whosevoice.media.recording import Stream
 from whosevoice.parallel import ordered_map
 from whosevoice.progress import Progress, counted
 from whosevoice.systems.recogniser import Recogniser
-from whosevoice.types import Evidence, main_band
+from whosevoice.types import Evidence
 
 N_CANDIDATES = 5
 
@@ -66,30 +66,22 @@ class Matcher:
         common = {
             **(vars(stream) if stream else {}),
             **{"file": file, "channel": channel, "system": self.recogniser.name},
-            "speech_seconds": evidence.speech_seconds,
+            **{"speech_seconds": evidence.speech_seconds, **signal_fields([evidence])},
         }
         if not evidence.is_enough:
             return Identification(
                 **common, band=None, decision="too-little-speech", speaker=None, llr=None, candidates=()
             )
-        enrolled = self.enrolled()
-        scored, calibration = enrolled.nearest(evidence, N_CANDIDATES), self.recogniser.calibration
-        best = scored.ranking()[:N_CANDIDATES]
-        candidates = tuple(
-            Candidate(enrolled.names[scored.places[at]], round(float(scored.llrs[at]), 3) if calibration else None)
-            for at in best
-        )
-        shares = self.recogniser.contributions(scored.voiceprints, evidence, best[0], float(scored.llrs[best[0]]))
-        named = calibration and scored.is_named(self.recogniser, best[0], false_accept)
-        return Identification(
-            **common,
-            band=evidence.band,
-            decision=None if calibration is None else "match" if named else "unknown",
-            speaker=candidates[0].speaker if named else None,
-            llr=candidates[0].llr,
-            candidates=candidates,
-            contributions=shares,
-        )
+        enrolled, is_calibrated = self.enrolled(), self.recogniser.calibration is not None
+        best = enrolled.nearest(evidence, N_CANDIDATES)
+        candidates = tuple(Candidate(enrolled.names[each.place], each.llr if is_calibrated else None) for each in best)
+        common |= {"band": evidence.band, "candidates": candidates}
+        if not is_calibrated:
+            return Identification(**common, decision=None, speaker=None, llr=None)
+        rule, name = self.recogniser.rule(false_accept, len(enrolled.names)), candidates[0].speaker
+        common |= weighed_fields(self.recogniser, best[0], enrolled.evidence[name], evidence, rule)
+        is_named = rule.accepts(best[0].llr)
+        return Identification(**common, decision="match" if is_named else "unknown", speaker=name if is_named else None)
 
     def check_enrolled(self, name: str) -> Enrolled:
         enrolled = self.enrolled()
@@ -99,19 +91,23 @@ class Matcher:
 
     def verify(self, name: str, evidence: Evidence, false_accept: float) -> Verdict:
         enrolled, name = self.check_enrolled(name), speakers.clean_name(name)
-        return verdict(self.recogniser, enrolled.evidence[name], evidence, false_accept, (enrolled, name))
+        scored = enrolled.claimed(evidence, name) if evidence.is_enough else None
+        return verdict(self.recogniser, enrolled.evidence[name], evidence, false_accept, scored)
 
     def _by_speaker(self, entries: Sequence[recordings.Entry], census: recordings.Census) -> dict[str, list[Evidence]]:
-        heard = self._hear([entry.recording for entry in entries if entry.evidence is None], census)
+        def is_due(entry: recordings.Entry) -> bool:
+            return entry.evidence is None or (entry.has_sound and self.recogniser.lacks_measures(entry.evidence))
+
+        heard = self._hear([entry.recording for entry in entries if is_due(entry)], census)
         by_speaker: dict[str, list[Evidence]] = {}
         for entry in entries:
-            evidence = entry.evidence or heard[entry.recording]
-            if evidence.is_enough:
+            evidence = heard.get(entry.recording, entry.evidence)
+            if evidence and evidence.is_enough:
                 by_speaker.setdefault(entry.speaker, []).append(evidence)
         return by_speaker
 
     def _hear(self, missing: Sequence[int], census: recordings.Census) -> dict[int, Evidence]:
-        """Runs this system on recordings that were enrolled with another, and caches what it finds."""
+        """Runs this system on recordings that another system or an earlier release enrolled, and caches the result."""
 
         def extract(recording: int) -> Evidence:
             return self.recogniser.extract(recordings.load(self._database, recording))
@@ -126,27 +122,3 @@ class Matcher:
                 recordings.cache(self._database, self.fingerprint, batch, census)
             heard |= batch
         return heard
-
-
-def verdict(
-    recogniser: Recogniser,
-    claimed: Sequence[Evidence],
-    probe: Evidence,
-    false_accept: float,
-    among: tuple[Enrolled, str] | None = None,
-) -> Verdict:
-    """`among` is a gallery's people and the claimed voice's name among them."""
-    seconds = (round(sum(each.speech_seconds for each in claimed), 2), probe.speech_seconds)
-    bands = (main_band(claimed) if claimed[0].is_enough else None, probe.band if probe.is_enough else None)
-    if None in bands:
-        return Verdict("too-little-speech", None, recogniser.name, seconds, bands)
-    if recogniser.calibration is None:
-        return Verdict(None, None, recogniser.name, seconds, bands)
-    if among:
-        scored, index = among[0].claimed(probe, among[1])
-    else:
-        scored, index = score_all(recogniser, recogniser.voiceprints([claimed]), probe), 0
-    decision = recogniser.calibration.tail.decide(*scored.amid_crowd(index), false_accept)
-    llr = float(scored.llrs[index])
-    contributions = recogniser.contributions(scored.voiceprints, probe, index, llr)
-    return Verdict(decision, round(llr, 3), recogniser.name, seconds, bands, contributions)

@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 _SCALE = ((1e4, "Very strong"), (1e3, "Strong"), (100, "Moderately strong"), (10, "Moderate"), (2, "Weak"))
+_NO_LIMITS = (-math.inf, math.inf)
 
 
 def json_fields(result: Any) -> dict[str, Any]:
@@ -22,20 +23,26 @@ def _plain(value: Any) -> Any:
     return json_fields(value) if is_dataclass(value) else value
 
 
-def times_likelier(llr: float) -> str:
-    """The likelihood ratio, or its inverse if that is larger, to one significant figure.
+def times_likelier(llr: float, limits: tuple[float, float] = _NO_LIMITS) -> str:
+    """The likelihood ratio, or its inverse if that is larger, to one significant figure and at most its limit.
 
     It is never rounded up to a power of ten, where `evidence_in_words` would have a stronger word for it.
     """
-    if abs(llr) > math.log(1e6):
+    supported = _within(llr, limits)
+    if abs(supported) > math.log(1e6):
         return "over a million"
-    power, rest = divmod(abs(llr), math.log(10))
-    return f"{min(round(math.exp(rest)), 9) * 10 ** int(power):,}"
+    power, rest = divmod(abs(supported) + 1e-5, math.log(10))
+    digit = min(round(math.exp(rest)), 9) if supported == llr else int(math.exp(rest))
+    return f"{'' if supported == llr else 'over '}{digit * 10 ** int(power):,}"
 
 
-def evidence_in_words(llr: float) -> str:
-    """Such as "Strong evidence for the same voice". The scale ends where the calibrations' support does."""
+def evidence_in_words(llr: float, limits: tuple[float, float] = _NO_LIMITS) -> str:
+    """Such as "Strong evidence for the same voice". Give an answer's `llr_limits`, or it may claim too much."""
     for least, strength in _SCALE:
-        if abs(llr) >= math.log(least):
+        if abs(_within(llr, limits)) + 1e-5 >= math.log(least):
             return f"{strength} evidence for {'the same voice' if llr > 0 else 'different voices'}"
     return "No evidence either way"
+
+
+def _within(llr: float, limits: tuple[float, float]) -> float:
+    return min(max(llr, limits[0]), limits[1])

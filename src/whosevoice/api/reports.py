@@ -21,11 +21,10 @@ from whosevoice.features.inference import WEIGHTS
 from whosevoice.media import sources
 from whosevoice.scoring.decisions import FALSE_ACCEPT
 from whosevoice.systems import registry
+from whosevoice.systems.catalogue import PHRASE_SYSTEMS
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import MIN_SPEECH_SECONDS
 
-_SUPPORTED_LLR = 10
-_CALIBRATED_ON_READERS = ("campplus", "compact", "coded")
 _FINDINGS = {
     "same": "Same voice",
     "different": "Different voices",
@@ -37,9 +36,9 @@ _BANDS = {"wideband": "Wideband", "narrowband": "Narrowband, as on a telephone",
 _LIMITS = (
     "The likelihood ratio is not the probability that the speakers are one person. That also depends on how likely"
     " it was beforehand, and on all other evidence.",
-    "On speech unlike the calibration's, such as another language, the same words on both sides or one shared room,"
-    " the ratio is too high for strangers. Calibrate on recordings like these before relying on it, above all in"
-    " forensic work.",
+    "The ratio allows for what the recordings show of their language and channel. If both share an unusual one that"
+    " does not show, it is too high for strangers. Adapt or calibrate the system on recordings like these before"
+    " relying on it, above all in forensic work.",
     "Relatives and others with unusually similar voices are not the strangers against whom the ratio is measured.",
     "A voice match does not detect replayed, edited or cloned speech.",
     "This is the output of a program, and no person has checked it.",
@@ -99,6 +98,8 @@ def report(
             ("Part used", _part(picks[side])),
             ("Speech found", f"{verdict.speech_seconds[side]:.1f} s"),
             ("Channel, judged from the signal", _BANDS[verdict.bands[side]]),
+            ("Signal-to-noise ratio", "Not measured" if (snr := verdict.snr_db[side]) is None else f"{snr:.0f} dB"),
+            ("Clipped samples", "Not measured" if (share := verdict.clipped[side]) is None else f"{share:.1%}"),
         ]
         tables.append(_table(title, rows))
     tables.append(_table("Method", _method_rows(recogniser)))
@@ -118,31 +119,31 @@ def _sha256(file: str | os.PathLike[str] | bytes) -> str:
 def _meaning(verdict: Verdict) -> str:
     if verdict.decision == "too-little-speech":
         return f"Each recording needs at least {MIN_SPEECH_SECONDS} s of speech. Silence, noise and music do not count."
-    if verdict.llr is None:
+    if verdict.llr is None or verdict.llr_limits is None:
         return "This system has no calibration, so it gives no likelihood ratio."
     sides = ["one person spoke in both", "two similar-sounding people spoke"]
     likelier, rarer = sides if verdict.llr >= 0 else reversed(sides)
-    sentences = [f"{evidence_in_words(verdict.llr)}."]
+    sentences = [f"{evidence_in_words(verdict.llr, verdict.llr_limits)}."]
     if abs(verdict.llr) >= math.log(2):
-        times = times_likelier(verdict.llr)
+        times = times_likelier(verdict.llr, verdict.llr_limits)
         sentences.append(f"What was heard is {times} times likelier if {likelier} than if {rarer}.")
-    if abs(verdict.llr) > _SUPPORTED_LLR:
-        sentences.append("A ratio so large is extrapolated, and means only “very strong”.")
-    if verdict.decision == "inconclusive":
-        sentences.append("That is not enough for a decision. More speech may settle it.")
+    if not verdict.llr_limits[0] <= verdict.llr <= verdict.llr_limits[1]:
+        sentences.append("The calibration has too few speakers to support a larger figure.")
+    if verdict.reason:
+        sentences.append(f"That is not enough for a decision: {verdict.reason}.")
     return " ".join(sentences)
 
 
 def _result_rows(verdict: Verdict, false_accept: float) -> list[tuple[str, str]]:
     rows = [("Decision", _FINDINGS[verdict.decision])]
-    if verdict.llr is not None:
+    if verdict.llr is not None and verdict.llr_limits:
         side = "for" if verdict.llr >= 0 else "against"
         rule = (
-            f"“Same voice” is set to accept at most {100 * false_accept:g}% of strangers. “Different voices” needs"
-            " evidence of at least 10 to 1 against."
+            f"“Same voice” needs an LLR of {verdict.threshold:+.3f}, which is set to accept at most"
+            f" {100 * false_accept:g}% of strangers. “Different voices” needs evidence of at least 10 to 1 against."
         )
         rows += [
-            ("Likelihood ratio", f"{times_likelier(verdict.llr)} to 1 {side} the same voice"),
+            ("Likelihood ratio", f"{times_likelier(verdict.llr, verdict.llr_limits)} to 1 {side} the same voice"),
             ("Its natural logarithm (LLR)", f"{verdict.llr:+.3f}"),
             ("Rule", rule),
         ]
@@ -177,11 +178,12 @@ def _calibration_data(recogniser: Recogniser) -> str:
     manifest = WEIGHTS / recogniser.kind / registry.MANIFEST
     if not manifest.is_file() or json.loads(manifest.read_bytes())["calibration"] != recogniser.calibration.to_json():
         return "Not the data that whosevoice ships with. Whoever calibrated this system must describe it."
-    if recogniser.kind not in _CALIBRATED_ON_READERS:
-        return f"The data that whosevoice ships for {recogniser.kind}, which its manual describes."
+    adapted = f" It was adapted to {len(recogniser.reference)} voices of the user's." if recogniser.reference else ""
+    if recogniser.kind in PHRASE_SYSTEMS:
+        return f"30 speakers of Arabic who say one phrase, as recorded and through simulated distortions.{adapted}"
     return (
-        "52 readers of English audiobooks (LibriSpeech), compared across sessions, as recorded and in simulated"
-        f" telephone copies. It supports LLRs up to about ±{_SUPPORTED_LLR}."
+        "52 readers of English audiobooks (LibriSpeech), 64 speakers of Malayalam and 30 of Arabic, as recorded, in"
+        f" simulated telephone copies and through simulated distortions.{adapted}"
     )
 
 

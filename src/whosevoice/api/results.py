@@ -37,6 +37,7 @@ class Identification:
     `start` to `end`, and `talkers` counts the people in their channel or stream.
     The fields from `source` to `unusable` describe an RTP stream.
     `contributions` is each part's share of `llr`, for a system that fuses several.
+    The fields from `threshold` on are as in a `Verdict`, and the last two describe this voice's recording.
     """
 
     file: str
@@ -67,12 +68,19 @@ class Identification:
     to: str | None = None
     unusable: str | None = None
     contributions: Mapping[str, float] | None = field(default=None, hash=False)
+    threshold: float | None = None
+    possible: bool = False
+    reason: str | None = None
+    llr_limits: tuple[float, float] | None = None
+    snr_db: float | None = None
+    clipped: float | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any], file: str) -> Self:
         """From the fields of `dataclasses.asdict`, for a file that may now be called otherwise."""
         candidates = tuple(Candidate(**each) for each in fields["candidates"])
-        return replace(cls(**fields), file=file, candidates=candidates, spans=tuple(map(tuple, fields["spans"])))
+        limits, spans = fields["llr_limits"] and tuple(fields["llr_limits"]), tuple(map(tuple, fields["spans"]))
+        return replace(cls(**fields), file=file, candidates=candidates, spans=spans, llr_limits=limits)
 
     def during(self, spans: Sequence[tuple[float, float]]) -> Self:
         return replace(self, start=spans[0][0], end=spans[-1][1], spans=tuple(spans)) if spans else self
@@ -82,7 +90,10 @@ class Identification:
 class Verdict:
     """The answer to one claim. The pairs describe the first (or enrolled) side, then the second.
 
-    `contributions` is each part's share of `llr`, for a system that fuses several.
+    `contributions` is each part's share of `llr`, for a system that fuses several. The voice is accepted exactly when
+    `llr` reaches `threshold`, and is `possible` if it would be at ten times the false-accept rate. `reason` says why
+    the evidence settles nothing. Past `llr_limits`, an LLR ranks but claims more than the calibration's data can show.
+    `clipped` is a share of the samples.
     """
 
     decision: Literal["same", "different", "inconclusive", "too-little-speech"] | None
@@ -91,13 +102,23 @@ class Verdict:
     speech_seconds: tuple[float, float]
     bands: tuple[str | None, str | None]
     contributions: Mapping[str, float] | None = field(default=None, hash=False)
+    threshold: float | None = None
+    possible: bool = False
+    reason: str | None = None
+    llr_limits: tuple[float, float] | None = None
+    snr_db: tuple[float | None, float | None] = (None, None)
+    clipped: tuple[float | None, float | None] = (None, None)
 
 
 @dataclass(frozen=True)
 class Score:
+    """`decision` is as `compare` gives it, or None for a bad file. `side` is that of the second recording, if named."""
+
     first: str
     second: str
     llr: float
+    decision: Literal["same", "different", "inconclusive", "too-little-speech"] | None = None
+    side: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,11 +140,14 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class SavedSystem:
-    """A folder written by `calibrate` or `train`. The measures come from held-out speakers at all lengths."""
+    """A folder written by `calibrate`, `train` or `adapt`.
+
+    The measures come from held-out speakers at all lengths. They need labels, so `adapt` gives None.
+    """
 
     folder: str
     system: str
     speakers: int
     recordings: int
-    eer: float
-    cllr: float
+    eer: float | None
+    cllr: float | None

@@ -3,9 +3,18 @@
 import random
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from whosevoice.api import lists
-from whosevoice.api.examples import as_item, having_learnt, read_enough, read_samples, read_transcript, session_of
+from whosevoice.api.examples import (
+    as_item,
+    digests_of,
+    having_learnt,
+    read_enough,
+    read_samples,
+    read_transcript,
+    session_of,
+)
 from whosevoice.api.fitting import Fitted, Fitter, calibrate, check_norm
 from whosevoice.api.lists import Labelled
 from whosevoice.api.results import SavedSystem
@@ -13,16 +22,16 @@ from whosevoice.errors import Error, FileError, ModelError
 from whosevoice.parallel import count_cores, ordered_map
 from whosevoice.progress import Progress, ignore_progress
 from whosevoice.systems import registry
-from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS, CLASSIFIERS
+from whosevoice.systems.catalogue import CLASSICAL_SYSTEMS, CLASSIFIERS, SMALL_NETWORKS
 from whosevoice.systems.fusion import Fusion
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import calibrating, fusing
+from whosevoice.training.calibration_sets import repeated_speakers
 from whosevoice.training.classical.background import Background
 from whosevoice.training.classical.trainer import MITLL_PARTS, TooFewWords, Trainer, preset_of
 
-_NETWORKS = ("compact", "coded")
 _OPTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(_NETWORKS, ("steps",)),
+    **dict.fromkeys(SMALL_NETWORKS, ("steps",)),
     **{name: ("preset", "components", *["norm"] * ("svm" not in name)) for name in (*CLASSICAL_SYSTEMS, "mitll")},
     **dict.fromkeys(CLASSIFIERS, ("reduce", "norm")),
 }
@@ -59,7 +68,7 @@ def train(
     check_norm(norm)
     rows, fitter = read_enough(data), Fitter(data, jobs, progress)
     taught, held_out = _split(rows, data)
-    if system in _NETWORKS:
+    if system in SMALL_NETWORKS:
         fitted = fitter.calibrate(_train_network(system, taught, steps, jobs, progress), held_out)
     else:
         background = Background([as_item(row) for row in taught], (), jobs, progress)
@@ -75,7 +84,7 @@ def train(
 def _split(rows: Sequence[Labelled], data: lists.PathLike) -> tuple[list[Labelled], list[Labelled]]:
     """In a random order, as lists are often sorted by gender or by place."""
     rng = random.Random(0)
-    repeated = calibrating.repeated_speakers([session_of(row) for row in rows])
+    repeated = repeated_speakers([session_of(row) for row in rows])
     n_held_out = min(max(len(repeated) // _HELD_OUT_EVERY, calibrating.MIN_SPEAKERS), _MAX_HELD_OUT)
     chosen, shuffled = set(rng.sample(repeated, n_held_out)), rng.sample(rows, len(rows))
     taught = [row for row in shuffled if row.speaker not in chosen]
@@ -94,7 +103,7 @@ def _train_network(
         raise ModelError(f'training needs {error.name}; in a checkout, run: pip install ".[train]"') from None
     speech = list(zip((row.speaker for row in rows), ordered_map(read_samples, rows, jobs), strict=True))
     network = train_system(system, speech, [], steps, count_cores(jobs), progress)
-    return Recogniser(system, system, with_back_end(network, speech, [], jobs, progress), None)
+    return Recogniser(system, system, with_back_end(network, speech, jobs, progress), None)
 
 
 def _train_mitll(trainer: Trainer, fitter: Fitter, held_out: Sequence[Labelled]) -> Fitted:
@@ -104,7 +113,8 @@ def _train_mitll(trainer: Trainer, fitter: Fitter, held_out: Sequence[Labelled])
         with suppress(TooFewWords):
             parts[-1] = trainer.train("idiolect")
     whole = fusing.unfitted(parts, "mitll", "mitll")
-    examples = fitter.hear(whole, held_out)
+    population = fitter.extract(whole, held_out)
     assert isinstance(whole.system, Fusion)
-    calibrated = [part for part, _ in fusing.calibrate_parts(whole.system, examples)]
-    return fitter.fit(fusing.unfitted(calibrated, "mitll", "mitll"), examples)
+    calibrated = [part for part, _ in fusing.calibrate_parts(whole.system, [population])]
+    mitll = replace(fusing.unfitted(calibrated, "mitll", "mitll"), calibrated_on=digests_of(held_out))
+    return fitter.fit(mitll, population)

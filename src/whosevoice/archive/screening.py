@@ -1,111 +1,99 @@
-"""One probe against very many voices: rough cosines choose a shortlist, and only that is scored exactly."""
+"""One probe against a store's voices.
 
-from collections.abc import Callable, Sequence
+Among very many, the highest rough cosines are calibrated to choose a shortlist, and only that is scored exactly. The
+best are then corrected by a sample of the store's other voices.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from whosevoice.scoring import reference
 from whosevoice.scoring.backend import fisher
-from whosevoice.scoring.calibration import Calibrated, Quality
-from whosevoice.systems.recogniser import Recogniser, Voiceprints, quality_of
-from whosevoice.types import Evidence, Floats, Integers
+from whosevoice.scoring.quality import Quality
+from whosevoice.systems.recogniser import Others, Population, Recogniser, Voiceprints, standings_of
+from whosevoice.types import Evidence, Floats, Integers, Mask
 
-_CROWD = 4096
-_SPARE_PLACES = 8
-_LEVELS = np.linspace(0, 1, 48, dtype=np.float32)
-_N_LENGTHS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 12, 0.5, 64
-_GRADE_EDGES = Quality(*np.meshgrid(np.geomspace(_SHORTEST_SECONDS, _LONGEST_SECONDS, _N_LENGTHS + 1), [False, True]))
+_CONTENDERS = 1000  # in each band. The LLR also weighs lengths and channels, so it does not quite follow the cosine
+_SPARE_PLACES = 8  # for the errors of rough cosines
+_ONE_PERSON_LLR = 5  # impostors' median stayed below this even under distortions that the calibration had not met
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """`voiceprints`, `z` and `llrs` are those of the voices at `places`, out of `n_voices`.
-
-    `crowd_z` is for the voices at `crowd`: all of them or an even sample. Decisions take their margin from it.
-    """
+class Subset:
+    """The voices at `places` in a store."""
 
     voiceprints: Voiceprints
     places: Integers
-    z: Floats
-    llrs: Floats
-    crowd: Integers
-    crowd_z: Floats
-    n_voices: int
-
-    def ranking(self) -> list[int]:
-        """Indices into `places`, best first."""
-        return np.argsort(-self.llrs, kind="stable").tolist()
-
-    def amid_crowd(self, index: int) -> tuple[Floats, Floats, int]:
-        """What a `Tail` needs to decide on one voice: its z and the others', its LLR, and its index."""
-        others = self.crowd_z[self.crowd != self.places[index]]
-        return np.concatenate([self.z[index : index + 1], others]), self.llrs[index : index + 1], 0
-
-    def is_named(self, recogniser: Recogniser, index: int, false_accept: float) -> bool:
-        """The crowd gets its share of the rate, as one part of all the voices."""
-        assert recogniser.calibration
-        z, llrs, own = self.amid_crowd(index)
-        return recogniser.calibration.tail.names(z, llrs, own, false_accept * len(z) / self.n_voices)
 
 
-def score_all(recogniser: Recogniser, voiceprints: Voiceprints, probe: Evidence) -> Scored:
-    z, llrs = recogniser.assess_one(voiceprints, probe)
-    places = np.arange(len(z))
-    return Scored(voiceprints, places, z, llrs, places, z, len(z))
+@dataclass(frozen=True)
+class Scored:
+    """One voice's place in the store, its index in `voiceprints`, and its LLR to the digits that users see."""
+
+    place: int
+    voiceprints: Voiceprints
+    index: int
+    llr: float
 
 
-class Graded:
-    """Many voices' quality. Within one grade of band and length, the LLR nearly follows the cosine."""
+class Scorer:
+    """`sample` is the store's voices that serve as its reference population.
 
-    def __init__(self, quality: Quality) -> None:
-        lengths = np.log(quality.seconds / _SHORTEST_SECONDS) / np.log(_LONGEST_SECONDS / _SHORTEST_SECONDS)
-        self.grades = (_N_LENGTHS * lengths).astype(int).clip(0, _N_LENGTHS - 1) + _N_LENGTHS * quality.narrow
-        self.quality, self.crowd = quality, np.arange(0, len(lengths), -(-len(lengths) // _CROWD))
-        self.crowd_quality = quality[self.crowd]
+    If they `are_named`, they are known to be several people. An archive may hold nobody but the one who is sought.
+    """
+
+    def __init__(self, recogniser: Recogniser, sample: Subset, are_named: bool) -> None:
+        self._recogniser, self._sample, self._are_named = recogniser, sample, are_named
+        self._population = Population(recogniser, sample.voiceprints)
+
+    def shortlist(
+        self, probe: Evidence, cosines: Floats, narrow: Mask, quality_at: Callable[[Integers], Quality], n_best: int
+    ) -> Integers:
+        """The places among which the `n_best` highest LLRs lie, given every voice's rough cosine and band."""
+        calibration = self._recogniser.calibration
+        assert calibration
+        places = _highest_in_each_band(cosines, narrow, _CONTENDERS + 2 * n_best)
+        trials = calibration.apply(fisher(cosines[places]), quality_at(places), self._recogniser.quality([[probe]]))
+        return np.sort(places[np.argsort(-trials.llrs, kind="stable")[: n_best + n_best // 8 + _SPARE_PLACES]])
+
+    def best(self, probe: Evidence, voices: Subset, n_best: int) -> list[Scored]:
+        """The likeliest first."""
+        found = self._score(probe, voices, lambda llrs: np.argsort(-llrs, kind="stable")[:n_best])
+        return sorted(found, key=lambda each: -each.llr)
+
+    def one(self, probe: Evidence, voices: Subset, place: int) -> Scored:
+        return self._score(probe, voices, lambda _: np.flatnonzero(voices.places == place))[0]
+
+    def _score(self, probe: Evidence, voices: Subset, choose: Callable[[Floats], Integers]) -> list[Scored]:
+        trials = self._recogniser.assess(voices.voiceprints, [probe])
+        chosen, others = choose(trials.llrs[0]), None
+        speakers, places = [voices.voiceprints.longest[index] for index in chosen], voices.places[chosen]
+        if (
+            self._recogniser.calibration
+            and len(self._sample.places) + len(self._recogniser.reference) > reference.MIN_VOICES
+        ):
+            own = standings_of(trials) if voices is self._sample else self._population.standings([probe])
+            others = Others(own, self._population.standings(speakers), places[:, None] != self._sample.places)
+            if not self._are_named:
+                llrs = np.maximum(others.of_probes, others.of_speakers)[..., 1]
+                others.counts[np.median(llrs, axis=1) >= _ONE_PERSON_LLR] = False
+        [llrs] = self._recogniser.correct(trials[:, chosen], speakers, [probe], others)
+        rows = zip(places.tolist(), chosen.tolist(), llrs.tolist(), strict=True)
+        return [Scored(place, voices.voiceprints, index, round(llr, 3)) for place, index, llr in rows]
 
 
-class Screen:
-    """`cosines` are those of every voice, and `evidence_at` fetches the evidence of some."""
+def sample_places(keys: np.ndarray) -> Integers:
+    """The places of a fair sample, by 32-bit keys. It does not depend on their order, and growth seldom changes it."""
+    lots = keys.view(np.uint32) * np.uint32(0x9E3779B1)
+    return np.sort(np.argpartition(lots, min(reference.MAX_VOICES, len(lots)) - 1)[: reference.MAX_VOICES])
 
-    def __init__(
-        self,
-        recogniser: Recogniser,
-        probe: Evidence,
-        cosines: Floats,
-        voices: Graded,
-        evidence_at: Callable[[Integers], Sequence[Sequence[Evidence]]],
-    ) -> None:
-        assert recogniser.calibration
-        self._recogniser, self._calibration, self._probe = recogniser, recogniser.calibration, probe
-        self._cosines, self._voices, self._evidence_at = cosines, voices, evidence_at
-        self._own_quality = quality_of([[probe]])
-        self._crowd_cosines = cosines[voices.crowd]
-        self._crowd = self._calibrate(self._crowd_cosines, voices.crowd_quality)
 
-    def best(self, n_best: int) -> Scored:
-        """At least the `n_best` highest LLRs, and a few more, to allow for the cosines' errors."""
-        n_kept = n_best + n_best // 8 + _SPARE_PLACES
-        places = self._contenders(n_kept)
-        llrs = self._calibrate(self._cosines[places], self._voices.quality[places]).llrs
+def _highest_in_each_band(cosines: Floats, narrow: Mask, n_kept: int) -> Integers:
+    kept = []
+    for band in (False, True):
+        places = np.flatnonzero(narrow == band)
         n_dropped = max(len(places) - n_kept, 0)
-        return self.at(np.sort(places[np.argpartition(llrs, n_dropped)[n_dropped:]]))
-
-    def at(self, places: Integers) -> Scored:
-        voiceprints = self._recogniser.voiceprints(self._evidence_at(places))
-        z, llrs = self._recogniser.assess_one(voiceprints, self._probe)
-        return Scored(voiceprints, places, z, llrs, self._voices.crowd, self._crowd.z, len(self._cosines))
-
-    def _contenders(self, n_kept: int) -> Integers:
-        """The best of all are no worse than the crowd's best, which gives each grade a cosine to reach."""
-        if n_kept >= len(self._crowd.llrs):
-            return np.arange(len(self._cosines))
-        least = np.partition(self._crowd.llrs, -n_kept)[-n_kept]
-        levels = _LEVELS * self._crowd_cosines.max().clip(0)
-        levels[0] = -np.inf
-        is_short = self._calibrate(levels[:, None, None], _GRADE_EDGES).llrs < least
-        n_short = (is_short[..., 1:] & is_short[..., :-1]).sum(axis=0).ravel()
-        # One level lower than needed, since the LLR may peak between a grade's edges.
-        return np.flatnonzero(self._cosines >= levels[(n_short - 2).clip(0)].take(self._voices.grades))
-
-    def _calibrate(self, cosines: Floats, quality: Quality) -> Calibrated:
-        return self._calibration.apply(fisher(cosines), quality, self._own_quality)
+        kept.append(places[np.argpartition(cosines[places], n_dropped)[n_dropped:]] if n_dropped else places)
+    return np.sort(np.concatenate(kept))

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from whosevoice.features.inference import Network
 from whosevoice.scoring.backend import Backend
-from whosevoice.scoring.calibration import Quality
+from whosevoice.scoring.quality import Quality
 from whosevoice.systems.embedding import EmbeddingSystem
-from whosevoice.systems.recogniser import Recogniser, quality_of
-from whosevoice.types import Evidence, Floats
+from whosevoice.systems.recogniser import Recogniser
+from whosevoice.types import Evidence, Floats, Integers, Mask
 
 _PRODUCT_GRAPH = bytes.fromhex(
     "08083a690a1a0a01610a0162120163220d4d61744d756c496e74656765723a00120870726f64756374735a140a0161120f0a0d08021209"
@@ -42,7 +42,7 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class Sketches:
-    """`codes` is [n_dimensions, n_voices]. A voiceprint is its codes times its step.
+    """`codes` is [n_dimensions, n_voices]. A voiceprint is its codes times its step. The last three are its quality.
 
     A probe's codes are raised to be positive, which adds `offsets` to the products.
     """
@@ -50,24 +50,24 @@ class Sketches:
     codes: NDArray[np.int8]
     steps: NDArray[np.float32]
     offsets: NDArray[np.float32]
-    quality: Quality
+    seconds: NDArray[np.float32]
+    narrow: Mask
+    measures: NDArray[np.float16]
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """Each has the voices on its last axis."""
-        return self.codes, self.steps, self.offsets, self.quality.seconds, self.quality.narrow
+        return self.codes, self.steps, self.offsets, self.seconds, self.narrow, self.measures
 
-    @classmethod
-    def from_arrays(cls, *arrays: np.ndarray) -> "Sketches":
-        codes, steps, offsets, seconds, narrow = arrays
-        return cls(codes, steps, offsets, Quality(seconds, narrow))
+    def quality(self, places: Integers) -> Quality:
+        return Quality(self.seconds[places], self.narrow[places], self.measures.T[places].astype(np.float32))
 
     def cosines(self, probe: Probe) -> Floats:
         cosines = np.subtract(_product().of(probe.codes, self.codes), self.offsets, dtype=np.float32)
         cosines *= self.steps
         cosines *= probe.step
         if probe.mixed_length != 1:
-            cosines[self.quality.narrow != probe.is_narrow] /= probe.mixed_length
+            cosines[self.narrow != probe.is_narrow] /= probe.mixed_length
         return cosines
 
     def patched(self, places: Sequence[int], new: "Sketches") -> "Sketches":
@@ -78,7 +78,7 @@ class Sketches:
         ]
         for array, values in zip(arrays, new.arrays, strict=True):
             array[..., places] = values
-        return Sketches.from_arrays(*arrays)
+        return Sketches(*arrays)
 
 
 def backend_of(recogniser: Recogniser) -> Backend | None:
@@ -88,13 +88,14 @@ def backend_of(recogniser: Recogniser) -> Backend | None:
 
 
 def sketch(backend: Backend, voices: Sequence[Sequence[Evidence]]) -> Sketches:
-    codes = np.empty((backend.project(voices[0]).shape[1], len(voices)), np.int8)
-    steps, offsets = np.empty((2, len(voices)), np.float32)
-    for start in range(0, len(voices), _VOICES_AT_ONCE):
-        some = slice(start, start + _VOICES_AT_ONCE)
-        rounded, steps[some] = _quantise(backend.voiceprints(voices[some]), _LARGEST_CODE)
-        codes[:, some], offsets[some] = rounded.astype(np.int8).T, _LARGEST_PROBE_CODE * rounded.sum(axis=1)
-    return Sketches(codes, steps, offsets, quality_of(voices))
+    def some(voices: Sequence[Sequence[Evidence]]) -> tuple[np.ndarray, ...]:
+        (rounded, steps), quality = _quantise(backend.voiceprints(voices), _LARGEST_CODE), backend.quality(voices)
+        offsets, seconds = np.array([_LARGEST_PROBE_CODE * rounded.sum(axis=1), quality.seconds], np.float32)
+        codes = rounded.T.astype(np.int8, order="C")
+        return codes, steps, offsets, seconds, quality.narrow, quality.measures.T.astype(np.float16)
+
+    parts = (some(voices[start : start + _VOICES_AT_ONCE]) for start in range(0, len(voices), _VOICES_AT_ONCE))
+    return Sketches(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
 
 
 def _quantise(vectors: Floats, largest: int) -> tuple[Floats, Floats]:

@@ -19,13 +19,16 @@ from whosevoice.archive.tasks import Task, size_and_time
 from whosevoice.errors import Error
 from whosevoice.gallery.database import Database, Schema
 from whosevoice.scoring.backend import Backend
+from whosevoice.scoring.quality import N_MEASURES
 from whosevoice.types import Evidence, Integers
 
 FORMAT_VERSION = 1
 FILE_IN_FOLDER = "archive.db"
 
 _BLOCK = 4096
-_BESIDE_CODES = np.dtype([("id", "<i8"), ("step", "<f4"), ("offset", "<f4"), ("seconds", "<f4"), ("narrow", "?")])
+_MEASURES = "measures"  # a key of `details`, which release 0.2.0 did not write
+_QUALITY = [("seconds", "<f4"), ("narrow", "?"), ("measures", "<f2", N_MEASURES)]
+_BESIDE_CODES = np.dtype([("id", "<i8"), ("step", "<f4"), ("offset", "<f4"), *_QUALITY])
 
 _TABLES = (
     "CREATE TABLE tied_system (name TEXT NOT NULL, fingerprint TEXT NOT NULL)",
@@ -127,7 +130,10 @@ def put(connection: sqlite3.Connection, task: Task, part: str, segments: Iterabl
         )
         file, _ = _find(connection, task.path)
         connection.execute("DELETE FROM segments WHERE file = ?", (file,))
-        rows = ((file, json.dumps(each.details), *_to_row(each.evidence)) for each in segments)
+        rows = (
+            (file, json.dumps(each.details | {_MEASURES: each.evidence.measures.tolist()}), *_to_row(each.evidence))
+            for each in segments
+        )
         connection.executemany("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?)", rows)
     aliases.record(connection, task)
     return is_new
@@ -161,7 +167,7 @@ def save_sketches(archive: Database, backend: Backend) -> None:
         with archive.writing() as connection:
             ids, sketches = _sketch_block(connection, backend, block)
             if sketches:
-                voices = np.rec.fromarrays([ids, *sketches.arrays[1:]], _BESIDE_CODES)
+                voices = np.rec.fromarrays([ids, *(each.T for each in sketches.arrays[1:])], _BESIDE_CODES)
                 row = (block, key, voices.tobytes(), sketches.codes.tobytes())
                 connection.execute("INSERT OR REPLACE INTO sketches VALUES (?, ?, ?, ?)", row)
 
@@ -180,23 +186,26 @@ class View:
                 yield ids, sketches
 
     def evidence(self, segment: int) -> Evidence:
-        query = "SELECT speech_seconds, band, vector FROM segments WHERE id = ?"
+        query = "SELECT details, speech_seconds, band, vector FROM segments WHERE id = ?"
         return _from_row(*self._connection.execute(query, (segment,)).fetchone())
 
     def describe(self, segment: int) -> dict[str, Any]:
-        """Its details, with its file's name and path and its seconds of speech."""
-        file, path, seconds, details = self._connection.execute(
-            "SELECT files.file, path, speech_seconds, details FROM segments JOIN files ON files.id = segments.file"
+        """Its details, with its file's name and path and the length and quality of its speech."""
+        file, path, details = self._connection.execute(
+            "SELECT files.file, path, details FROM segments JOIN files ON files.id = segments.file"
             " WHERE segments.id = ?",
             (segment,),
         ).fetchone()
-        return json.loads(details) | {"file": os.fsdecode(file), "path": os.fsdecode(path), "speech_seconds": seconds}
+        fields, evidence = json.loads(details), self.evidence(segment)
+        fields.pop(_MEASURES, None)
+        fields |= {"speech_seconds": evidence.speech_seconds, "snr_db": evidence.snr_db, "clipped": evidence.clipped}
+        return fields | {"file": os.fsdecode(file), "path": os.fsdecode(path)}
 
     def _read_block(self, row: int) -> tuple[Integers, Sketches]:
         voices = np.frombuffer(self._read_blob("voices", row), _BESIDE_CODES)
         codes = np.frombuffer(self._read_blob("codes", row), np.int8).reshape(-1, len(voices))
-        ids, *others = (voices[name] for name in _BESIDE_CODES.names or ())
-        return ids, Sketches.from_arrays(codes, *others)
+        ids, *others = (voices[name].T for name in _BESIDE_CODES.names or ())
+        return ids, Sketches(codes, *others)
 
     def _read_blob(self, column: str, row: int) -> bytes:
         """With one copy less than a SELECT makes."""
@@ -220,7 +229,7 @@ def _find(connection: sqlite3.Connection, path: str) -> tuple[int | None, _Stamp
 
 
 def _key_of(backend: Backend) -> str:
-    return hashlib.sha256(backend.to_bytes()).hexdigest()[:16]
+    return hashlib.sha256(backend.to_bytes() + str(_BESIDE_CODES).encode()).hexdigest()[:16]
 
 
 def _blocks(connection: sqlite3.Connection, key: str) -> list[tuple[int, int | None]]:
@@ -236,7 +245,7 @@ def _blocks(connection: sqlite3.Connection, key: str) -> list[tuple[int, int | N
 
 
 def _sketch_block(connection: sqlite3.Connection, backend: Backend, block: int) -> tuple[Integers, Sketches | None]:
-    query = "SELECT id, speech_seconds, band, vector FROM segments WHERE id >= ? AND id < ? ORDER BY id"
+    query = "SELECT id, details, speech_seconds, band, vector FROM segments WHERE id >= ? AND id < ? ORDER BY id"
     rows = connection.execute(query, _ids_of(block)).fetchall()
     ids = np.array([row[0] for row in rows])
     return ids, sketch(backend, [[_from_row(*row[1:])] for row in rows]) if rows else None
@@ -250,5 +259,6 @@ def _to_row(evidence: Evidence) -> tuple[float, str, bytes]:
     return evidence.speech_seconds, evidence.band, evidence.values.astype("<f4").tobytes()
 
 
-def _from_row(seconds: float, band: Any, vector: bytes) -> Evidence:
-    return Evidence(np.frombuffer(vector, "<f4"), seconds, band)
+def _from_row(details: str, seconds: float, band: Any, vector: bytes) -> Evidence:
+    evidence, measures = Evidence(np.frombuffer(vector, "<f4"), seconds, band), json.loads(details).get(_MEASURES)
+    return evidence.with_measures(np.array(measures, np.float32)) if measures else evidence

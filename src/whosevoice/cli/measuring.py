@@ -1,4 +1,4 @@
-"""For research and tuning: `embed`, `features`, `score`, `evaluate`, `calibrate`, `train` and `systems`."""
+"""For research and tuning: `embed`, `features`, `score`, `evaluate`, `calibrate`, `adapt`, `train` and `systems`."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from whosevoice.cli.output import present, present_table, progress_bar, say, wri
 app = options.Group()
 
 _output = options.output("OUT", "The file to write.")
+_new_folder = options.output("FOLDER", "A new folder, to give as --system.")
 _fitting = options.together(
     click.option(
         "--data",
@@ -19,7 +20,7 @@ _fitting = options.together(
         metavar="CSV|FOLDER",
         help="A table of speaker,path[,session], or a subfolder for each speaker.",
     ),
-    options.output("FOLDER", "A new folder, to give as --system."),
+    _new_folder,
     click.option("--norm", metavar="METHOD", help="Normalise scores: z, t, zt, adaptive-t or s."),
     click.option(
         "--reduce", metavar="CHAIN", help="For a classifier: steps such as select:4,edit,condense,vq:32,pca:8,lda."
@@ -63,6 +64,7 @@ def features(file: str, kind: str, output: str, as_json: bool, **given: Any) -> 
 @_output
 @click.option("--enroll", metavar="CSV", help="The speakers that the list's first column names.")
 @options.system
+@options.false_accept
 @options.picking
 @options.hardware
 def score(output: str, as_json: bool, **given: Any) -> None:
@@ -131,6 +133,19 @@ def calibrate(as_json: bool, **given: Any) -> None:
     """Fit a system's back end and likelihood ratios to your own recordings. --system A+B fuses A and B."""
     with progress_bar() as progress:
         result = whosevoice.calibrate(progress=progress, **given)
+    present([result], as_json, wording.saved_system)
+
+
+@app.command()
+@options.files
+@_new_folder
+@options.system
+@options.picking
+@options.hardware
+def adapt(as_json: bool, **given: Any) -> None:
+    """Adapt a system's likelihood ratios to unlabelled recordings like yours. Ten different voices are enough."""
+    with progress_bar() as progress:
+        result = whosevoice.adapt(progress=progress, **given)
     present([result], as_json, wording.saved_system)
 
 

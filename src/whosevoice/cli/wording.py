@@ -35,8 +35,9 @@ def identification(result: "Identification") -> str:
     if result.llr is None:
         return f"{place}: no decision without a calibration (nearest {nearest}; {speech})"
     if result.decision == "match":
-        return f"{place}: {nearest} ({strength(result.llr)}; {speech})"
-    return f"{place}: unknown (nearest {nearest}, LLR {result.llr:+.1f}; {speech})"
+        return f"{place}: {nearest} ({strength(result)}; {speech})"
+    nearness = f"{'possibly' if result.possible else 'nearest'} {nearest}, LLR {result.llr:+.1f}"
+    return f"{place}: unknown ({nearness}; {speech})" + (f"; {result.reason}" if result.possible else "")
 
 
 def verdict(result: "Verdict") -> str:
@@ -45,7 +46,8 @@ def verdict(result: "Verdict") -> str:
         return f"Too little speech ({speech})"
     if result.decision is None or result.llr is None:
         return "No decision without a calibration"
-    return f"{_VERDICTS[result.decision]} ({strength(result.llr)}; {speech}; {result.system})"
+    why = f": {result.reason}{'. It is worth a listen' * result.possible}" if result.reason else ""
+    return f"{_VERDICTS[result.decision]} ({strength(result)}; {speech}; {result.system})" + why
 
 
 def contributions(result: "Identification | Verdict") -> list[str]:
@@ -65,11 +67,16 @@ def hits(turns: Sequence["Hit"]) -> str:
     times = ", ".join(f"{clock(hit.start)}-{clock(hit.end)}" for hit in sorted(turns[:3], key=lambda hit: hit.start))
     more = f" and {len(turns) - 3} shorter" * (len(turns) > 3)
     caller = f", call from {first.from_} to {first.to}" if first.from_ else ""
-    decision = "match" if first.decision == "match" else "no match"
-    return f"{first.file} [{first.talker} at {times}{more}{caller}]: {decision} ({strength(first.llr)})"
+    decision = "match" if first.decision == "match" else "possible match" if first.possible else "no match"
+    return f"{first.file} [{first.talker} at {times}{more}{caller}]: {decision} ({strength(first)})"
 
 
 def saved_system(result: "SavedSystem") -> str:
+    if result.eer is None:
+        return (
+            f"Adapted {result.system} to {result.speakers} different voices in {result.recordings}"
+            f" recording{'s' * (result.recordings != 1)}. Use it with --system {result.folder}"
+        )
     return (
         f"Fitted {result.system} to {result.recordings} recordings of {result.speakers} speakers. On held-out"
         f" speakers, short and telephone copies included: EER {result.eer:.1%}, Cllr {result.cllr:.2f}."
@@ -83,12 +90,14 @@ def demo_result(result: "Enrolment | Identification | Turn") -> str:
     return enrolment(result) if isinstance(result, whosevoice.Enrolment) else identification(result)
 
 
-def strength(llr: float) -> str:
+def strength(result: "Identification | Verdict | Hit") -> str:
     """The evidence in words, as a likelihood ratio of one significant figure."""
+    assert result.llr is not None and result.llr_limits
+    llr = result.llr
     side = "the same voice" if llr >= 0 else "another voice"
     if abs(llr) < math.log(2):
         return f"LLR {llr:+.1f}, no evidence either way"
-    return f"LLR {llr:+.1f}, {times_likelier(llr)} times likelier from {side}"
+    return f"LLR {llr:+.1f}, {times_likelier(llr, result.llr_limits)} times likelier from {side}"
 
 
 def clock(seconds: float) -> str:

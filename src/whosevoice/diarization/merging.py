@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whosevoice.scoring.calibration import Quality
+from whosevoice.scoring.quality import Quality
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.types import Band, Evidence, Floats, Integers
 
@@ -26,6 +26,7 @@ _ONE_VOICE_COSINE = 0.75
 _ONE_VOICE_LLRS = (1.2, 7.0)
 _HIGHEST_BARS = (-2.0, 4.0)
 
+_SHARED_ROOM_LLR = 0.6  # gave the least DER on conversations simulated from the calibration's readers
 _APART_LLR = 1.5
 _SURE_MARGIN = 6.0
 
@@ -57,16 +58,20 @@ class Groups:
 
 class Judge:
     def __init__(self, recogniser: Recogniser, band: Band) -> None:
-        assert recogniser.calibration
-        self._recogniser, self._band = recogniser, band
-        quality = Quality(np.array([10.0]), np.array([band == "narrowband"]))
-        [llr] = recogniser.calibration.apply(np.array([_ONE_VOICE_COSINE]), quality, quality).llrs
+        calibration = recogniser.plain_calibration or recogniser.calibration  # in format 2 it is plain itself
+        assert calibration
+        self._system, self._calibration, self._band = recogniser.system, calibration, band
+        quality = Quality.unmeasured(np.array([10.0]), np.array([band == "narrowband"]))
+        [llr] = calibration.apply(np.array([_ONE_VOICE_COSINE]), quality, quality).llrs
         # A weak system is never very sure of one voice, so it must not be asked to be.
         self.highest_bar = float(np.interp(llr, _ONE_VOICE_LLRS, _HIGHEST_BARS))
 
     def llrs(self, evidence: list[Evidence]) -> Floats:
         """Each against each."""
-        return self._recogniser.llrs(self._recogniser.voiceprints([[each] for each in evidence]), evidence)
+        scores = self._system.score(self._system.voiceprints([[each] for each in evidence]), evidence)
+        narrow = np.array([each.band == "narrowband" for each in evidence])
+        quality = Quality.unmeasured(np.array([each.speech_seconds for each in evidence]), narrow)
+        return self._calibration.apply(scores, quality, quality[:, None]).llrs - _SHARED_ROOM_LLR
 
     def margins(self, groups: Groups) -> Floats:
         """[n_groups, n_groups]: how far the evidence for one person clears the bar."""

@@ -17,6 +17,7 @@ from whosevoice.diarization.embedders import OWN_NETWORKS, calibrated_embedder
 from whosevoice.diarization.merging import Judge, balance_llrs
 from whosevoice.diarization.pieces import Pieces
 from whosevoice.diarization.tracks import join_pauses, label_for
+from whosevoice.features.signal_quality import Meter
 from whosevoice.media.excerpts import Span, excerpts
 from whosevoice.media.recording import Recording
 from whosevoice.systems import registry
@@ -27,9 +28,9 @@ from whosevoice.types import FRAMES_PER_SECOND, NOTHING_HEARD, Evidence, main_ba
 
 _LEAST_SECONDS = 2.0
 _OWN_MARGIN = 0.5
-_MARGIN_SECONDS, _MARGINS = (10, 40), (2.5, 6.0)
+_MARGIN_SECONDS, _MARGINS = (10, 40), (1.9, 5.4)
 _CHECK_SECONDS = 8
-_CHECK_MARGIN = 1.5
+_CHECK_MARGIN = 0.9
 _MAX_CHECKED = 4
 _APART_LLR = -2.0
 
@@ -57,9 +58,9 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     is_small = judge.kind in OWN_NETWORKS.values() and judge.calibration is not None
     screen = judge if is_small else registry.load(OWN_NETWORKS[judge.system.front_end.name])
     listener = Listener(calibrated_embedder(screen)[1])
-    blocks = listener.speech_blocks(judge.system.front_end, recording)
+    blocks = listener.speech_blocks(judge.system.front_end, (meter := Meter(recording)).recording)
     if judge is recogniser:
-        evidence = judge.system.extract_speech(blocks)
+        evidence = recogniser.measured(judge.system.extract_speech(blocks), meter)
     else:
         deque(blocks, maxlen=0)
         evidence = recogniser.extract(recording)
@@ -85,7 +86,7 @@ def hear_apart(recogniser: Recogniser, parts: Sequence[tuple[Recording, Sequence
     for recording in dict.fromkeys(recording for recording, _ in parts):
         for index, sound in excerpts(recording, [spans if each is recording else [] for each, spans in parts]):
             heard[index].append(recogniser.extract(sound))
-    return [each[0] if len(each) == 1 else recogniser.system.combine(each) if each else NOTHING_HEARD for each in heard]
+    return [each[0] if len(each) == 1 else recogniser.combine(each) if each else NOTHING_HEARD for each in heard]
 
 
 def _suspects(screen: Recogniser, recording: Recording, heard: Pieces, has_last_word: bool) -> list[list[Span]]:

@@ -13,19 +13,25 @@ _DECIBELS = 10 / np.log(10)
 _MAX_DECIBELS_BELOW = 33
 _MIN_SWING_DECIBELS = 5
 _MIRROR_CORRELATION = 0.95
+# On simulated lines, these part 99% of clipped telephone speech from 98% of wideband speech.
+_FRICATIVE_DECIBELS, _NEAR_LOUDEST_DECIBELS = 2.5, 1.5
 
 
 def find_band(log_energies: Floats) -> Band:
-    """Wideband if the bins well above 4 kHz carry speech: not a trace, steady hiss, or a mirror image.
+    """Wideband if the bins well above 4 kHz carry speech: not a trace, steady hiss, distortion or a mirror image.
 
-    Such images are what resampling by repeating or interpolating samples makes of telephone audio.
+    Clipping fills them during the loudest vowels, whereas speech fills them during fricatives. Images are what
+    resampling by repeating or interpolating samples makes of telephone audio.
     """
     energies = np.exp(log_energies)
     low, high, image, original = (
         _DECIBELS * np.log(energies[:, bins].sum(axis=1)) for bins in (_LOW, _HIGH, _IMAGE, _ORIGINAL)
     )
-    quiet, loud = _quantiles(high, 0.1, 0.97)
-    if loud < _quantiles(low, 0.97)[0] - _MAX_DECIBELS_BELOW or loud - quiet < _MIN_SWING_DECIBELS:
+    (usual, raised, loud), (raised_low, loud_low) = _quantiles(high, 0.3, 0.9, 0.97), _quantiles(low, 0.9, 0.97)
+    if loud < loud_low - _MAX_DECIBELS_BELOW or loud - usual < _MIN_SWING_DECIBELS:
+        return "narrowband"
+    peaks_with_vowels = low[high >= raised].mean() > raised_low - _NEAR_LOUDEST_DECIBELS
+    if peaks_with_vowels and _quantiles(high - low, 0.99)[0] < _FRICATIVE_DECIBELS:
         return "narrowband"
     heard = image >= _quantiles(image, 0.5)[0]
     image, original = image[heard] - image[heard].mean(), original[heard] - original[heard].mean()

@@ -40,6 +40,13 @@ class Coded:
         return "narrowband"
 
 
+def frame_powers(recording: Recording) -> Floats:
+    """Of the first block's intact frames, in proportion to those of the decoded sound."""
+    weights = (np.diff(_RADIANS[::2]) / _TILT[1::2]).astype(np.float32)
+    first = (np.exp(each.values[each.intact, :_N_BINS]) @ weights for each in Coded().blocks(recording))
+    return next(first, np.empty(0))
+
+
 def _features(parameters: g729.Parameters) -> Floats:
     n_frames = len(parameters.lsf)
     envelopes, rows = np.empty((n_frames, _N_BINS), np.float32), np.zeros((n_frames, Coded.n_features), np.float32)

@@ -5,33 +5,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from whosevoice.features.filterbank import HOP, RATE, bins_between
+from whosevoice.features.filterbank import HOP, RATE
 from whosevoice.features.front_ends import Filterbank
 from whosevoice.features.speech import find_speech
 from whosevoice.media.recording import Recording, from_samples, regroup
-from whosevoice.types import FRAMES_PER_SECOND, Band, Floats, Mask
+from whosevoice.types import FRAMES_PER_SECOND, Band
 
 T = TypeVar("T")
 
-_TELEPHONE = bins_between(300, 3400)
-_DIGITAL_SILENCE_DECIBELS = 80
 _SECONDS = 30
 _LEAST_LAST_SECONDS = 10
 _LEAST_SPEECH_FRAMES = 20  # fewer cannot be normalised
-_LEAST_PAUSE_FRAMES = 10
 
 
 class Passage:
-    """`samples` are at 16 kHz, and `speech` has a flag for every 10 ms of them.
-
-    `headroom` is how many decibels the loud speech stands above the pauses, in the telephone band.
-    """
+    """`samples` are at 16 kHz, and `speech` has a flag for every 10 ms of them."""
 
     def __init__(self, samples: np.ndarray) -> None:
         self.samples, self.recording = samples, from_samples(samples, RATE)
         self.speech = np.zeros(len(samples) // HOP, bool)
         self.band: Band = "narrowband"
-        self.headroom = 0.0
         self._known: dict[Hashable, Any] = {}
         front_end = Filterbank()
         blocks = [(block.values, find_speech(front_end, block)) for block in front_end.blocks(self.recording)]
@@ -39,7 +32,6 @@ class Passage:
             values, flags = map(np.concatenate, zip(*blocks, strict=True))
             self.speech[1 : len(flags) + 1] = flags  # those frames start at their 10 ms, and are 25 ms long
             self.band = front_end.band(values[flags])
-            self.headroom = _headroom(values, flags)
 
     @property
     def speech_seconds(self) -> float:
@@ -50,16 +42,6 @@ class Passage:
         if (key := (function, *arguments)) not in self._known:
             self._known[key] = function(self, *arguments)
         return self._known[key]
-
-
-def _headroom(log_energies: Floats, is_speech: Mask) -> float:
-    """Over the usual pause, not the quietest frames, since music and babble have gaps of their own."""
-    levels = 10 * np.log10(np.exp(log_energies[:, _TELEPHONE]).sum(axis=1))
-    is_heard = levels > levels.max() - _DIGITAL_SILENCE_DECIBELS
-    pauses, (quietest, quiet) = levels[is_heard & ~is_speech], np.percentile(levels[is_heard], (5, 25))
-    # The pauses found may be soft speech, or only the rare gaps in a babble that passes for speech.
-    floor = np.clip(np.median(pauses), quietest, quiet) if len(pauses) > _LEAST_PAUSE_FRAMES else quietest
-    return float(np.percentile(levels[is_speech], 90) - floor)
 
 
 def passages(recording: Recording) -> Iterator[Passage]:

@@ -20,8 +20,6 @@ N_NARROWBAND_COLUMNS = 1 + N_COEFFICIENTS["narrowband"]
 _LENGTH, _HOP = 512, 256
 _TOP_HZ: dict[Band, int] = {"narrowband": 4000, "wideband": 7000}  # wideband codecs keep nothing above 7 kHz
 _FLOOR = 1e-5
-_RUMBLE_HZ = 125
-_NOISE_PERCENTILE, _SILENCE_DECIBELS = 10, 80
 _BLOCK_SAMPLES = 30 * filterbank.RATE
 
 
@@ -36,13 +34,11 @@ def in_band(rows: Floats, band: Band) -> Floats:
     return rows[:, 1:N_NARROWBAND_COLUMNS] if band == "narrowband" else rows[:, N_NARROWBAND_COLUMNS:]
 
 
-def headroom(rows: Floats) -> float:
-    """How many decibels the louder frames of speech stand above the recording's quietest tenth."""
-    return float(np.percentile(rows[:, 0], 75))
-
-
 def speech_cepstra(recording: Recording) -> Iterator[Evidence]:
-    """For each 30 s with speech, a row for each frame: its headroom, its narrowband cepstrum, any wideband one."""
+    """For each 30 s with speech, a row for each frame: its narrowband cepstrum, and any wideband one.
+
+    The first column is unused. Galleries hold rows in this layout.
+    """
     front_end = Filterbank()
     for samples in regroup(recording.blocks(filterbank.RATE), _BLOCK_SAMPLES):
         if len(samples) < _LENGTH:
@@ -53,25 +49,18 @@ def speech_cepstra(recording: Recording) -> Iterator[Evidence]:
         places = np.arange(len(frames)) * _HOP // filterbank.HOP
         if (is_kept := is_speech[places]).any():
             band = front_end.band(heard.values[is_speech])
-            magnitudes = np.abs(fft.rfft(frames * np.hamming(_LENGTH).astype(np.float32)))
+            magnitudes = np.abs(fft.rfft(frames[is_kept] * np.hamming(_LENGTH).astype(np.float32)))
             columns = [
-                real_cepstra(magnitudes[is_kept, : _bin_at(_TOP_HZ[each]) + 1], n_coefficients)
+                real_cepstra(magnitudes[:, : _bin_at(_TOP_HZ[each]) + 1], n_coefficients)
                 for each, n_coefficients in N_COEFFICIENTS.items()
                 if each in ("narrowband", band)
             ]
-            rows = np.column_stack([_above_noise(magnitudes)[is_kept], *columns]).astype(np.float32)
+            rows = np.column_stack([np.zeros(len(magnitudes)), *columns]).astype(np.float32)
             yield Evidence(rows, int(is_speech.sum()) / FRAMES_PER_SECOND, band)
 
 
 def _bin_at(hertz: int) -> int:
     return hertz * _LENGTH // filterbank.RATE
-
-
-def _above_noise(magnitudes: Floats) -> Floats:
-    """Digital silence, as from a gate or from padding, hides the noise and is no measure of it."""
-    powers = np.square(magnitudes[:, _bin_at(_RUMBLE_HZ) : _bin_at(_TOP_HZ["wideband"])]).sum(axis=1)
-    levels = 10 * np.log10(powers + np.finfo(np.float32).tiny)
-    return levels - np.percentile(levels[levels > levels.max() - _SILENCE_DECIBELS], _NOISE_PERCENTILE)
 
 
 @cache

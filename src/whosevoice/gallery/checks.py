@@ -20,12 +20,16 @@ def damaged(database: Database, name: object) -> Error:
     return database.refusal(f"what it holds of {name!r} is damaged; remove them and enrol them again")
 
 
-def to_evidence(database: Database, name: str, seconds: Any, band: Any, width: Any, data: Any) -> Evidence:
-    """From the cells of a row of `evidence`."""
+def to_evidence(
+    database: Database, name: str, seconds: Any, band: Any, width: Any, data: Any, measures: Any = None
+) -> Evidence:
+    """From the cells of a row of `evidence`, and the `data` of the row that holds its measures."""
     try:
-        values = np.frombuffer(data, "<f4")
-        if band in _BANDS and 0 <= seconds < _MAX_SECONDS and math.isfinite(np.vdot(values, values)):
-            return Evidence(values if width == 0 else values.reshape(len(values) // width, width), seconds, band)
+        values, measured = np.frombuffer(data, "<f4"), np.frombuffer(measures or b"", "<f4")
+        is_finite = math.isfinite(np.vdot(values, values) + np.vdot(measured, measured))
+        if band in _BANDS and 0 <= seconds < _MAX_SECONDS and is_finite:
+            evidence = Evidence(values if width == 0 else values.reshape(len(values) // width, width), seconds, band)
+            return evidence.with_measures(measured) if measures else evidence
     except (TypeError, ValueError):
         pass
     raise damaged(database, name)

@@ -15,6 +15,7 @@ from whosevoice.gallery.tie import Tie, read_tie, write_tie
 from whosevoice.media.recording import Recording
 from whosevoice.types import Evidence
 
+_MEASURES = "/measures"  # ends the fingerprint of a second row of `evidence`, which holds the quality measures
 _CENSUS = """SELECT
     (SELECT coalesce(max(id), 0) FROM recordings),
     (SELECT CAST(coalesce(group_concat((id << 32 | speaker) || digest), '') AS BLOB) FROM recordings NOT INDEXED),
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
 
     recording: int
     speaker: str
+    has_sound: bool
     evidence: Evidence | None
 
 
@@ -91,15 +93,18 @@ def entries_since(database: Database, fingerprint: str, before: Census | None) -
         now = _take_census(connection)
         has_grown = before is not None and now.extends(before)
         rows = connection.execute(
-            "SELECT recordings.id, name, evidence.speech_seconds, band, width, data FROM recordings"
-            " JOIN speakers ON speakers.id = speaker"
-            " LEFT JOIN evidence ON recording = recordings.id AND fingerprint = ?"
+            "SELECT recordings.id, name, encoding, own.speech_seconds, own.band, own.width, own.data, measures.data"
+            " FROM recordings JOIN speakers ON speakers.id = speaker"
+            " LEFT JOIN evidence own ON own.recording = recordings.id AND own.fingerprint = ?"
+            " LEFT JOIN evidence measures ON measures.recording = recordings.id AND measures.fingerprint = ?"
             " WHERE recordings.id > ? ORDER BY recordings.id",
-            (fingerprint, before.last_recording if before and has_grown else 0),
+            (fingerprint, fingerprint + _MEASURES, before.last_recording if before and has_grown else 0),
         )
         found = [
-            Entry(recording, name, None if data is None else to_evidence(database, name, seconds, band, width, data))
-            for recording, name, seconds, band, width, data in rows
+            Entry(
+                recording, name, encoding != "none", None if cells[3] is None else to_evidence(database, name, *cells)
+            )
+            for recording, name, encoding, *cells in rows
         ]
     return found, now, has_grown
 
@@ -139,8 +144,9 @@ def load(database: Database, recording: int) -> Recording:
 
 def _insert_evidence(connection: sqlite3.Connection, fingerprint: str, evidence: Mapping[int, Evidence]) -> None:
     for recording, each in evidence.items():
-        width = each.values.shape[1] if each.values.ndim == 2 else 0
-        connection.execute(
-            "INSERT OR REPLACE INTO evidence SELECT id, ?, ?, ?, ?, ? FROM recordings WHERE id = ?",
-            (fingerprint, each.speech_seconds, each.band, width, each.values.astype("<f4").tobytes(), recording),
-        )
+        for key, values in ((fingerprint, each.values), (fingerprint + _MEASURES, each.measures)):
+            width = values.shape[1] if values.ndim == 2 else 0
+            connection.execute(
+                "INSERT OR REPLACE INTO evidence SELECT id, ?, ?, ?, ?, ? FROM recordings WHERE id = ?",
+                (key, each.speech_seconds, each.band, width, values.astype("<f4").tobytes(), recording),
+            )

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from whosevoice.scoring.quality import Quality, quality_of
 from whosevoice.types import Evidence, Floats, Integers, Mask
 
 # What is already known counts for this many speakers. A mean is learnt from few, a covariance only from many.
@@ -13,6 +14,7 @@ _MEAN_PRIOR_SPEAKERS = 15
 _NUISANCE_PRIOR_SPEAKERS = 1200
 _MAX_COSINE = 0.99
 _SHARED_LENGTH = 0.75  # of a wideband vector that also has dimensions of its own
+_NOVELTY_FLOOR = 1e-6
 _LEAST_LOG_ODDS = -50  # smaller chances make subnormal products, which are very slow
 
 
@@ -29,9 +31,12 @@ def fisher(cosines: Floats) -> Floats:
 class Backend:
     """A line, a codec or a noise moves every vector the same way, so strangers who share one would sound alike.
 
-    `means` is [wideband or narrowband, n_dimensions]. Within a band, a vector itself shows which of the `shifts` it
-    has had: their log odds are its product with `detector`, plus `odds`. `whitening` shrinks the directions in which
-    one speaker's vectors vary. Each is None until it is learnt.
+    `means` is [wideband or narrowband, n_dimensions]. Within a band, a vector itself shows how it was moved. A hidden
+    layer, whose weights are `detector` and whose biases are `odds`, says how much of each of the `shifts` it has had.
+    `whitening` shrinks the directions in which one speaker's vectors vary. Each is None until it is learnt.
+
+    `describe` reads the same layer through `readout`, and measures novelty after the affine map `familiar`. Formats 1
+    and 2 have neither, and their layer is a softmax.
 
     If telephone speech leaves some dimensions empty, `shared` marks the others. Only they serve in its trials.
     """
@@ -42,6 +47,8 @@ class Backend:
     detector: Floats | None = None
     odds: Floats | None = None
     shared: Mask | None = None
+    readout: Floats | None = None
+    familiar: Floats | None = None
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> Floats:
         """[n_speakers, n_dimensions]. A recording's weight grows with its speech, but a long one cannot rule."""
@@ -82,11 +89,34 @@ class Backend:
         if self.means is None:
             return vectors
         centred = vectors - self.means[bands]
-        if self.shifts is None or self.detector is None or self.odds is None:
-            return centred
+        return centred if self.shifts is None else centred - self._activations(centred) @ self.shifts
+
+    def _activations(self, centred: Floats) -> Floats:
+        assert self.detector is not None and self.odds is not None
         odds = centred @ self.detector + self.odds
+        if self.readout is not None:
+            return np.maximum(odds, 0)
         chances = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), _LEAST_LOG_ODDS))
-        return centred - chances @ self.shifts / chances.sum(axis=1, keepdims=True)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def quality(self, sides: Sequence[Sequence[Evidence]]) -> Quality:
+        """With no `readout`, the recordings' own measures of their domain serve."""
+        return quality_of(sides, None if self.readout is None else self.describe([e for side in sides for e in side]))
+
+    def describe(self, evidence: Sequence[Evidence]) -> Floats:
+        """[n_recordings, n_domain_measures]: what the vectors say of their domain, in the order of `quality.MEASURES`.
+
+        That is the cosine expected with an impostor on the same channel, the log Mahalanobis distance from undistorted
+        speech, the length that is left to score, the length of the shift, and the channel's coordinates.
+        """
+        assert not (self.means is None or self.shifts is None or self.whitening is None)
+        assert not (self.readout is None or self.familiar is None)
+        vectors, bands = _stack(evidence)
+        activations = self._activations(centred := vectors - self.means[bands])
+        shifts, read = activations @ self.shifts, activations @ self.readout
+        novelty = np.log(np.square(centred @ self.familiar[:-1] + self.familiar[-1]).mean(axis=1) + _NOVELTY_FLOOR)
+        lengths = (np.linalg.norm(each, axis=1) for each in ((centred - shifts) @ self.whitening, shifts))
+        return np.column_stack([read[:, 0], novelty, *lengths, read[:, 1:]])
 
     def learn(self, evidence: Sequence[Evidence], speakers: Sequence[str]) -> "Backend":
         """Moves towards these speakers' statistics, as far as their number warrants."""

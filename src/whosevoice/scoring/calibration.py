@@ -1,139 +1,152 @@
-"""Scores to likelihood ratios, for each channel condition and amount of speech.
+"""Scores to likelihood ratios, given each side's length, band and quality measures.
 
-A score is first standardised: z is its distance, in standard deviations, above the scores of similar-sounding
-strangers under the same conditions. The LLR is a rising function of z, and decisions are taken on z.
+A score is first standardised: z is its distance, in standard deviations, above the scores that similar-sounding
+impostors reach under the same conditions. The LLR is a rising function of z.
 """
 
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from whosevoice.scoring.decisions import Tail
-from whosevoice.types import Floats, Integers, Mask
+from whosevoice.scoring.quality import MEASURES, N_SIGNAL_MEASURES, Quality
+from whosevoice.types import Floats
 
-CONDITIONS = ("wideband", "mixed", "narrowband")
-"""Indexed by how many of a trial's two sides are narrowband."""
+CURVES = ("mean", "log_spread", "offset", "slope", "bend")
+BEND_Z = 2
+LEAST_SLOPE = 0.05
 
-_CURVES = ("mean", "log_spread", "offset", "slope", "bend")
-_N_SYMMETRIC_TERMS, _N_TERMS = 3, 4
-_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.5, 60
-_BEND_Z = 2
-_LEAST_SLOPE = 0.05
-_PENALTY = 1e-4
-_MIN_TRIALS = 50
+_BANDS = ("wideband", "mixed", "narrowband")  # by how many of a trial's two sides are narrowband
+_N_LENGTH_TERMS = 4
+_N_PLAIN_TERMS = (1 + len(_BANDS)) * _N_LENGTH_TERMS
+_N_FLAGS = 2
+N_TERMS = _N_PLAIN_TERMS + len(MEASURES) + _N_FLAGS + N_SIGNAL_MEASURES + 1
+ASYMMETRIC_TERMS = slice(_N_LENGTH_TERMS - 1, _N_PLAIN_TERMS, _N_LENGTH_TERMS)
 
-
-@dataclass(frozen=True)
-class Quality:
-    """What is known of one side of some trials, apart from its voice."""
-
-    seconds: Floats
-    narrow: Mask
-
-    def __getitem__(self, index: Any) -> "Quality":
-        return Quality(self.seconds[index], self.narrow[index])
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.5, 60  # past a minute, more speech tells no more
+_MAX_LOG_SPREAD = 20
+_UNKNOWN_LIMIT = math.log(100)  # what about 20 speakers support
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
+    """Standardised scores, with each one's curve.
+
+    The LLR bends upward. A voice can sound unlike itself on another day, so low scores are weak evidence,
+    while impostors seldom sound alike, so high scores are strong evidence.
+    """
+
     z: Floats
-    llrs: Floats
+    offset: Floats
+    slope: Floats
+    bend: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, curves: Floats) -> Self:
+        """`curves` has the `CURVES` on its first axis."""
+        mean, log_spread, offset, slope, bend = curves
+        z = (scores - mean) * np.exp(-log_spread.clip(-_MAX_LOG_SPREAD, _MAX_LOG_SPREAD))
+        slope = np.maximum(slope, LEAST_SLOPE)
+        return cls(z, offset, slope, np.maximum(bend, -slope / 2))
+
+    @classmethod
+    def raw(cls, scores: Floats) -> Self:
+        """For a system with no calibration, whose scores only rank."""
+        return cls(scores, np.zeros_like(scores), np.ones_like(scores), np.zeros_like(scores))
+
+    def __getitem__(self, index: Any) -> "Calibrated":
+        return Calibrated(self.z[index], self.offset[index], self.slope[index], self.bend[index])
+
+    @cached_property
+    def llrs(self) -> Floats:
+        return self.llrs_at(self.z)
+
+    def llrs_at(self, z: Floats) -> Floats:
+        return self.offset + self.slope * z + self.bend * bent(z)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`weights` is [condition, curve, term]: each curve is linear in terms of the two sides' speech.
+    """The curves are linear in a trial's `terms` and in a hidden layer on them.
 
-    The LLR bends upward. A voice can sound unlike itself on another day, so low scores are weak evidence,
-    while strangers seldom sound alike, so high scores are strong evidence.
+    `hidden` is [n_terms, n_units], and `weights` is [n_terms + n_units, n_curves]. `ranges` is the least, the typical
+    and the greatest of each measure in the calibration's data; past them, a curve stays level. `limits` are the
+    lowest and the highest LLR that so much data can support.
     """
 
     weights: Floats
-    tail: Tail
+    hidden: Floats
+    ranges: Floats
+    limits: tuple[float, float]
+
+    @cached_property
+    def uses_measures(self) -> bool:
+        return bool(self.weights[_N_PLAIN_TERMS:N_TERMS].any())
 
     def apply(self, scores: Floats, first: Quality, second: Quality) -> Calibrated:
         """The qualities are broadcast against the scores."""
-        mean, log_spread, offset, slope, bend = self._curves(first, second)
-        z = (scores - mean) / np.exp(log_spread)
-        slope = np.maximum(slope, _LEAST_SLOPE)
-        return Calibrated(z, offset + slope * z + np.maximum(bend, -slope / 2) * _bent(z))
-
-    def _curves(self, first: Quality, second: Quality) -> Floats:
-        """[curve, ...]. Each trial's terms are zero under all conditions but its own, so one product does all."""
-        terms, conditions = _terms(first, second, self.weights.shape[2]), _conditions(first, second)
-        is_own = np.equal.outer(np.arange(len(CONDITIONS)), conditions).astype(float)
-        spread_out = (is_own[:, None] * terms).reshape(len(CONDITIONS) * len(terms), -1)
-        weights = self.weights.swapaxes(0, 1).reshape(len(_CURVES), -1)
-        return (weights @ spread_out).reshape(len(_CURVES), *conditions.shape)
+        found = terms(first, second, self.ranges) if self.uses_measures else _plain_terms(first, second)
+        flat = found.reshape(n_terms := len(found), -1)
+        curves = self.weights[:n_terms].T @ flat + self.weights[N_TERMS:].T @ np.tanh(self.hidden[:n_terms].T @ flat)
+        return Calibrated.of(scores, curves.reshape(len(CURVES), *found.shape[1:]))
 
     def to_json(self) -> dict[str, Any]:
-        rows = zip(CONDITIONS, self.weights.round(5).tolist(), strict=True)
-        curves = {condition: dict(zip(_CURVES, each, strict=True)) for condition, each in rows}
-        return curves | {"tail": asdict(self.tail)}
+        return {name: np.round(getattr(self, name), 6).tolist() for name in self.__dataclass_fields__}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        weights = np.array([[fields[condition][curve] for curve in _CURVES] for condition in CONDITIONS], float)
-        tail = Tail(float(fields["tail"]["centre"]), float(fields["tail"]["spread"]))
-        is_bounded = (np.abs([*weights.flat, tail.centre, tail.spread]) < 1e9).all()
-        has_terms = weights.shape[2:] in ((_N_SYMMETRIC_TERMS,), (_N_TERMS,))
-        if not has_terms or not is_bounded or np.abs(weights[:, 1]).max() > 50:  # log_spread
+        if "weights" not in fields:
+            fields = _from_format_2(fields)
+        weights, hidden, ranges, limits = (np.array(fields[name], float) for name in cls.__dataclass_fields__)
+        shapes = [(N_TERMS + hidden.shape[1], len(CURVES)), (N_TERMS, hidden.shape[1]), (3, len(MEASURES)), (2,)]
+        arrays = weights, hidden, ranges, limits
+        if [each.shape for each in arrays] != shapes or not all((np.abs(each) < 1e9).all() for each in arrays):
             raise ValueError("the calibration holds impossible numbers")
-        return cls(weights, tail)
+        return cls(weights, hidden, ranges, (round(float(limits[0]), 6), round(float(limits[1]), 6)))
 
 
-def fit_calibration(
-    scores: Floats, is_target: Mask, first: Quality, second: Quality, is_lopsided: bool = False
-) -> Calibration:
-    """A condition with too few trials of its own takes the fit to all of them.
-
-    A system `is_lopsided` if it models one side and tests the other, so that it matters which has more speech.
-    """
-    terms = _terms(first, second, _N_TERMS if is_lopsided else _N_SYMMETRIC_TERMS).T
-    conditions = _conditions(first, second)
-    weights = []
-    for condition in range(len(CONDITIONS)):
-        chosen = conditions == condition
-        if min(is_target[chosen].sum(), (~is_target[chosen]).sum()) < _MIN_TRIALS:
-            chosen = np.ones_like(chosen)
-        weights.append(_fit_curves(scores[chosen], is_target[chosen], terms[chosen]))
-    z = Calibration(np.array(weights), Tail(0, 1)).apply(scores, first, second).z
-    return Calibration(np.array(weights), Tail.fit(z[~is_target]))
+def terms(first: Quality, second: Quality, ranges: Floats) -> Floats:
+    """[n_terms, ...]: the plain terms, the sums and gaps of the measures, and the product of the channels."""
+    (own, channel), (other, other_channel) = _bounded(first, ranges), _bounded(second, ranges)
+    # Gaps between the embeddings' measures are left out. The fit took them for a sign of who speaks, which they are
+    # not in an unknown language.
+    gaps = np.abs(own[..., :N_SIGNAL_MEASURES] - other[..., :N_SIGNAL_MEASURES])
+    measured = np.concatenate([own + other, gaps, np.vecdot(channel, other_channel)[..., None]], axis=-1)
+    return np.concatenate([_plain_terms(first, second), np.moveaxis(measured, -1, 0)])
 
 
-def _fit_curves(scores: Floats, is_target: Mask, terms: Floats) -> list[Floats]:
-    from sklearn.linear_model import GammaRegressor, LogisticRegression, Ridge
-
-    # The penalties hold the curves flat where the recordings' lengths do not vary enough to tell.
-    strangers, their_terms = scores[~is_target], terms[~is_target, 1:]
-    line = Ridge(_PENALTY * len(strangers)).fit(their_terms, strangers)
-    mean = np.r_[line.intercept_, line.coef_]
-    squares = np.square(strangers - line.predict(their_terms)) + 1e-12
-    variance = GammaRegressor(alpha=_PENALTY, solver="newton-cholesky").fit(their_terms, squares)
-    log_spread = np.r_[variance.intercept_, variance.coef_] / 2
-    z = ((scores - terms @ mean) / np.exp(terms @ log_spread))[:, None]
-    model = LogisticRegression(C=1 / (_PENALTY * len(z)), class_weight="balanced", solver="newton-cholesky")
-    fitted = model.fit(np.hstack([terms[:, 1:], terms * z, _bent(z)]), is_target).coef_[0]
-    offset, slope, bend = np.split(np.r_[model.intercept_, fitted, np.zeros(terms.shape[1] - 1)], 3)
-    return [mean, log_spread, offset, slope, bend]
+def _plain_terms(first: Quality, second: Quality) -> Floats:
+    """Those of the lengths, for all bands and then for each."""
+    a, b = (1 / np.sqrt(side.seconds.clip(_SHORTEST_SECONDS, _LONGEST_SECONDS)) for side in (first, second))
+    n_narrow = first.narrow.astype(int) + second.narrow
+    found = np.empty((1 + len(_BANDS), _N_LENGTH_TERMS, *n_narrow.shape))
+    found[0, 0], found[0, 1], found[0, 2], found[0, 3] = 1, a + b, a * b, a - b
+    found[1:] = np.equal.outer(np.arange(len(_BANDS)), n_narrow)[:, None] * found[0]
+    return found.reshape(_N_PLAIN_TERMS, *n_narrow.shape)
 
 
-def _bent(z: Floats) -> Floats:
+def _bounded(side: Quality, ranges: Floats) -> tuple[Floats, Floats]:
+    """The measures less their typical values, with a flag for each kind that is unknown; and the channel."""
+    least, typical, greatest = ranges
+    is_unknown = np.isnan(side.measures)
+    measures = np.where(is_unknown[..., : len(MEASURES)], typical, side.measures[..., : len(MEASURES)])
+    flags, channel = is_unknown[..., [0, N_SIGNAL_MEASURES]], np.where(is_unknown, 0, side.measures)
+    return np.concatenate([measures.clip(least, greatest) - typical, flags], axis=-1), channel[..., len(MEASURES) :]
+
+
+def bent(z: Floats) -> Floats:
     """`logaddexp(0, 2 * past) / 2`, in the functions that NumPy runs on many numbers at once."""
-    past = z - _BEND_Z
+    past = z - BEND_Z
     return np.maximum(past, 0) + np.log(1 + np.exp(-2 * np.abs(past))) / 2
 
 
-def _conditions(first: Quality, second: Quality) -> Integers:
-    return first.narrow.astype(int) + second.narrow
-
-
-def _terms(first: Quality, second: Quality, n_terms: int) -> Floats:
-    """[term, ...]. Flat past a minute, beyond which more speech tells no more."""
-    a, b = (1 / np.sqrt(np.clip(side.seconds, _SHORTEST_SECONDS, _LONGEST_SECONDS)) for side in (first, second))
-    terms = np.ones((n_terms, *np.broadcast_shapes(np.shape(a), np.shape(b))))
-    terms[1], terms[2] = a + b, a * b
-    if n_terms > _N_SYMMETRIC_TERMS:
-        terms[3] = a - b
-    return terms
+def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 have only the lengths' terms for each band."""
+    weights = np.zeros((N_TERMS, len(CURVES)))
+    for at, band in enumerate(_BANDS, 1):
+        own = np.array([fields[band][curve] for curve in CURVES], float).T
+        weights[at * _N_LENGTH_TERMS :][:_N_LENGTH_TERMS][: len(own)] = own
+    empty = {"hidden": np.zeros((N_TERMS, 0)), "ranges": np.zeros((3, len(MEASURES)))}
+    return {"weights": weights, **empty, "limits": (-_UNKNOWN_LIMIT, _UNKNOWN_LIMIT)}

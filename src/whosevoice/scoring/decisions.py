@@ -1,74 +1,51 @@
-"""When a score is high enough to accept or name someone, so that few strangers are."""
+"""The LLR at which someone is accepted or named, so that few impostors are."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
-from typing import Literal, Self
-
-import numpy as np
 
 from whosevoice.errors import Error
-from whosevoice.types import Floats
 
 FALSE_ACCEPT = 0.01
+DIFFERENT_LLR = -math.log(10)
 
-_DIFFERENT_LLR = -math.log(10)
-_MEASURED_RATES = (1e-2, 1e-3)
-_LEAST_SPREAD = 0.8
-
-# Strangers who share a language, a text or a room that calibration never met all score higher against each
-# other. The margins allow for that, in the tail's standard deviations: with nothing to go by, and by the upper
-# quartile of the gallery's other voices. One gender alone lifts that to about 0.5; further up, the tail widens too.
-_UNSEEN_MARGIN = 1.3
-_QUARTILES, _MARGINS = (0, 0.7, 1.7), (0.3, 1.0, 3.5)
-_UNSEEN_WEIGHT_IN_VOICES = 2
+_POSSIBLE_RATE_FACTOR = 10
+# Added to the Gaussian bound. With one voice, what calibration cannot see of a domain needs room. Among many, their
+# scores show the domain, and half are of another gender. With less, the weaker systems name over 1% of strangers.
+_ALONE, _AMONG_MANY, _MANY = 0.6, -0.8, 30
 
 
 @dataclass(frozen=True)
-class Tail:
-    """Strangers' standardised scores, as the Gaussian that meets their measured top 1% and top 0.1%."""
+class Rule:
+    """An impostor has a chance against each of `n_voices`, so each gets its share of the rate.
 
-    centre: float
-    spread: float
+    Fewer than `least_voices` count as that many.
+    """
 
-    @classmethod
-    def fit(cls, strangers_z: Floats) -> Self:
-        near, far = (float(np.quantile(strangers_z, 1 - rate)) for rate in _MEASURED_RATES)
-        near_deviate, far_deviate = map(_deviate, _MEASURED_RATES)
-        # A few speakers cannot show how far a tail reaches.
-        spread = max((far - near) / (far_deviate - near_deviate), _LEAST_SPREAD)
-        return cls(round(near - spread * near_deviate, 4), round(spread, 4))
+    false_accept: float
+    n_voices: int = 1
+    least_voices: int = 1
 
-    def accepts(self, z: Floats, llrs: Floats, index: int, rate: float) -> bool:
-        """Whether voice `index` of those scored is beyond all but `rate` of strangers."""
-        return bool(llrs[index] > 0 and z[index] >= self.centre + self.spread * (_deviate(rate) + _margin(z, index)))
+    @cached_property
+    def threshold(self) -> float:
+        return self._threshold_at(self.false_accept)
 
-    def names(self, z: Floats, llrs: Floats, index: int, false_accept: float) -> bool:
-        """A stranger has a chance against every enrolled voice, so each gets its share of the rate."""
-        return self.accepts(z, llrs, index, false_accept / len(z))
+    def accepts(self, llr: float) -> bool:
+        return llr >= self.threshold
 
-    def decide(
-        self, z: Floats, llrs: Floats, index: int, false_accept: float
-    ) -> Literal["same", "different", "inconclusive"]:
-        if self.accepts(z, llrs, index, false_accept):
-            return "same"
-        return "different" if llrs[index] <= _DIFFERENT_LLR else "inconclusive"
+    def is_possible(self, llr: float) -> bool:
+        """Not accepted, but it would be at ten times the rate."""
+        return self._threshold_at(_POSSIBLE_RATE_FACTOR * self.false_accept) <= llr < self.threshold
+
+    def _threshold_at(self, rate: float) -> float:
+        """Calibrated Gaussian LLRs of impostors pass half a rate's squared deviate at most that often, at any EER."""
+        n_voices = max(self.n_voices, self.least_voices)
+        deviate = -NormalDist().inv_cdf(min(max(rate / n_voices, 1e-300), 0.5))
+        room = _ALONE + (_AMONG_MANY - _ALONE) * min(math.log(n_voices, _MANY), 1)
+        return round(max(deviate**2 / 2 + room, 0), 3)
 
 
 def check_rate(false_accept: float) -> None:
     if not 0 < false_accept < 1:
         raise Error(f"the false-accept rate must be a fraction between 0 and 1, such as 0.01, not {false_accept:g}")
-
-
-def _deviate(rate: float) -> float:
-    return -NormalDist().inv_cdf(max(rate, 1e-300))
-
-
-def _margin(z: Floats, index: int) -> float:
-    """The other voices are strangers to this one. Under familiar conditions their upper quartile is 0."""
-    others = np.delete(z, index)
-    if not len(others):
-        return _UNSEEN_MARGIN
-    rank = 3 * len(others) // 4
-    seen = np.interp(np.partition(others, rank)[rank], _QUARTILES, _MARGINS)
-    return float(np.average([seen, _UNSEEN_MARGIN], weights=[len(others), _UNSEEN_WEIGHT_IN_VOICES]))

@@ -59,7 +59,11 @@ def _timeline(file: Saved, form: forms.Timeline, work: Work) -> bytes:
     found = whosevoice.diarize(file.sound, progress=work.progress, **form.options(work), **form.pick(work))
     name = name_of(form.file)
     found = replace(found, file=name, turns=tuple(replace(turn, file=name) for turn in found.turns))
-    evidence = {each.talker: evidence_in_words(each.llr) for each in found.talkers if each.llr is not None}
+    evidence = {
+        each.talker: evidence_in_words(each.llr, calibration.limits)
+        for each in found.talkers
+        if each.llr is not None and (calibration := work.service.voices.matcher.recogniser.calibration)
+    }
     streams = whosevoice.streams(file.path, form.payload_types) if waveforms[0].stream else []
     unheard = [each for each in streams if each.unusable]
     return as_line({"diarization": found, "evidence": evidence, "waveforms": waveforms, "unheard": unheard})

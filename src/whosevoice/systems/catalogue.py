@@ -45,8 +45,16 @@ SYSTEMS = {
 
 CLASSICAL_SYSTEMS = tuple(name for name, entry in SYSTEMS.items() if entry.module == _CLASSICAL)
 CLASSIFIERS = tuple(name for name, entry in SYSTEMS.items() if entry.module == "classifiers")
+SMALL_NETWORKS = ("compact", "coded")
 PHRASE_SYSTEMS = tuple(name for name, entry in SYSTEMS.items() if entry.module == "dtw")
 """These know a speaker only by the words that were enrolled."""
+ON_CODEC_PARAMETERS = (*PHRASE_SYSTEMS, "coded-gmm", "coded")
+"""These synthesise no speech from G.729."""
+
+
+def domain_network(kind: str) -> str:
+    """The shipped network that describes a recording's domain for a system that cannot."""
+    return "coded" if kind in ON_CODEC_PARAMETERS else "compact"
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from whosevoice.media.recording import Recording
 from whosevoice.scoring.memo import Memo
 from whosevoice.scoring.perceptron import Perceptron
 from whosevoice.systems import registry
+from whosevoice.systems.catalogue import domain_network
 from whosevoice.systems.classical.system import Classical, extract_together
 from whosevoice.systems.packing import from_npz, pack, to_npz, unpack
 from whosevoice.systems.protocol import Files, System
-from whosevoice.systems.recogniser import Recogniser, Voiceprints, quality_of
-from whosevoice.types import NOTHING_HEARD, Evidence, Floats, Integers, Mask
+from whosevoice.systems.recogniser import Recogniser, Voiceprints
+from whosevoice.types import NOTHING_HEARD, Evidence, Floats, Integers, Mask, main_band
 
 PARTS_FILE = "parts.json"
 WEIGHTS_FILE = "perceptron.npz"
@@ -79,7 +80,8 @@ class Fusion:
             sides = [[each[index] for each in speaker if each[index].is_enough] for speaker in speakers]
             heard = np.flatnonzero(list(map(len, sides)))
             parts.append((heard, part.voiceprints([sides[at] for at in heard]) if len(heard) else None))
-        return _Speakers(quality_of(enrolled).narrow, Memo(partial(self._assess, len(enrolled), parts)))
+        narrow = np.array([main_band(each) == "narrowband" for each in enrolled])
+        return _Speakers(narrow, Memo(partial(self._assess, len(enrolled), parts)))
 
     def part_llrs(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
         """[n_probes, n_speakers, n_parts], and NaN where a part has nothing to go by."""
@@ -105,8 +107,20 @@ class Fusion:
 
     @cached_property
     def by_part(self) -> Memo[list[Evidence]]:
-        keys = [part.system.fingerprint for part in self.parts]
-        return Memo(lambda batch: ([pieces[key] for key in keys] for pieces in map(self.pieces, batch)))
+        return Memo(lambda batch: map(self._measured_pieces, batch))
+
+    def _measured_pieces(self, whole: Evidence) -> list[Evidence]:
+        """The recording was measured once, for all the parts that go by the same network's view of its domain."""
+        pieces = self.pieces(whole)
+        domains = (
+            whole.domain if domain_network(part.kind) == domain_network(registry.FUSION) else None
+            for part in self.parts
+        )
+        pairs = zip(self.parts, domains, strict=True)
+        return [
+            replace(pieces[part.system.fingerprint], snr_db=whole.snr_db, clipped=whole.clipped, domain=domain)
+            for part, domain in pairs
+        ]
 
     def _shares(self, voiceprints: _Speakers, probes: Sequence[Evidence]) -> Floats:
         is_narrow = np.logical_or.outer([each.band == "narrowband" for each in probes], voiceprints.narrow)
@@ -134,6 +148,6 @@ def load(files: Files, name: str) -> Fusion:
     for index, part in enumerate(json.loads(files[PARTS_FILE])):
         own = {file.partition(".")[2]: data for file, data in files.items() if file.startswith(f"{index}.")}
         is_shipped = name == "mitll" and not own
-        parts.append(registry.load(part) if is_shipped else replace(registry.from_files(own, name), name=part))
+        parts.append(registry.load(part) if is_shipped else replace(registry.as_saved(own, name), name=part))
     weights = from_npz(files[WEIGHTS_FILE])["weights"]  # older folders have one set for both bands
     return Fusion(tuple(parts), Perceptron(np.broadcast_to(weights, (2, 1 << len(parts), len(parts) + 1))))

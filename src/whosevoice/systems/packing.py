@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def unpack(values: Floats) -> list[Evidence]:
         parts.append(Evidence(shaped, round(seconds, 2), "wideband" if is_wide else "narrowband"))
         at += len(own)
     return parts
+
+
+def pack_measured(parts: Sequence[Evidence]) -> dict[str, Floats]:
+    """Named arrays that also hold each one's quality measures."""
+    return {"evidence": pack(parts), "measures": pack([replace(each, values=each.measures) for each in parts])}
+
+
+def unpack_measured(arrays: Mapping[str, Floats]) -> tuple[Evidence, ...]:
+    pairs = zip(unpack(arrays["evidence"]), unpack(arrays["measures"]), strict=True)
+    return tuple(each.with_measures(measures.values) for each, measures in pairs)
 
 
 def to_npz(arrays: Mapping[str, Any]) -> bytes:

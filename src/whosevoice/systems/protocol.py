@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from whosevoice.media.recording import Recording
-from whosevoice.scoring.doubt import Doubt
 from whosevoice.types import Evidence, Floats
 
 Files: TypeAlias = Mapping[str, bytes]
@@ -35,17 +34,6 @@ class System(Protocol):
 
     def files(self) -> dict[str, bytes]:
         """What `load` needs to give this system again."""
-
-
-@runtime_checkable
-class MisledByNoise(Protocol):
-    """A system to which strangers in one noise sound alike."""
-
-    @property
-    def doubt(self) -> Doubt: ...
-
-    def headroom(self, recordings: Sequence[Evidence]) -> float:
-        """The decibels by which this speech stands above its noise, on average."""
 
 
 @runtime_checkable

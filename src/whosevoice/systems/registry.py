@@ -1,5 +1,6 @@
 """From what users write after `--system` to a recogniser, and recognisers to folders."""
 
+import hashlib
 import importlib
 import json
 import logging
@@ -17,12 +18,15 @@ from whosevoice.scoring.calibration import Calibration
 from whosevoice.systems import hub
 from whosevoice.systems.catalogue import SYSTEMS
 from whosevoice.systems.normalised import with_cohort
-from whosevoice.systems.protocol import Files
+from whosevoice.systems.packing import from_npz, pack_measured, to_npz, unpack_measured
+from whosevoice.systems.protocol import Files, System
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.text import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "system.json"
+REFERENCE_FILE = "reference.npz"
+RELEASED_CALIBRATIONS_FILE = WEIGHTS / "released-calibrations.txt"
 
 FUSION = "fusion"
 
@@ -109,7 +113,7 @@ def _default(models_folder: str | None) -> Recogniser:
 def _shipped(name: str, models_folder: str | None) -> Recogniser:
     """`models_folder` only keys the cache."""
     folders = (_read_folder(WEIGHTS / each) for each in (name, *SYSTEMS[name].lenders))
-    return from_files(ChainMap(*folders), name)
+    return as_saved(ChainMap(*folders), name)
 
 
 def _from_path(path: Path, name: str) -> Recogniser:
@@ -134,8 +138,7 @@ def _from_model(path: Path, name: str) -> Recogniser:
     if system.fingerprint != pretrained.CAMPPLUS_FINGERPRINT:
         return Recogniser(name, _FOREIGN_MODEL, system, None)
     files = _read_folder(WEIGHTS / "campplus")
-    calibration = Calibration.from_json(json.loads(files[MANIFEST])["calibration"])
-    return Recogniser(name, "campplus", replace(system, backend=Backend.from_bytes(files["backend.npz"])), calibration)
+    return _with_manifest(replace(system, backend=Backend.from_bytes(files["backend.npz"])), files, name)
 
 
 def is_bare_model_of(recogniser: Recogniser, fingerprint: str) -> bool:
@@ -150,7 +153,12 @@ def is_bare_model_of(recogniser: Recogniser, fingerprint: str) -> bool:
 def _from_folder(folder: Path, name: str) -> Recogniser:
     if not (folder / MANIFEST).is_file():
         raise ModelError(f"{name}: the folder has no {MANIFEST}, so `calibrate` or `train` did not write it")
-    return from_files(_read_folder(folder), name)
+    recogniser = from_files(_read_folder(folder), name)
+    if recogniser.calibration and not recogniser.calibration.uses_measures:
+        log.warning(
+            "%s: an earlier release calibrated it, with no allowance for noise; run `calibrate` on it again", name
+        )
+    return recogniser
 
 
 def _read_folder(folder: Path) -> dict[str, bytes]:
@@ -163,6 +171,25 @@ def _is_kept(path: Path) -> bool:
 
 
 def from_files(files: Files, name: str) -> Recogniser:
+    """A copy of what an earlier release shipped gives way to what ships now, if their evidence is the same."""
+    saved = as_saved(files, name)
+    if saved.kind in SYSTEMS and calibration_digest(files[MANIFEST]) in _released_calibrations():
+        shipped = _shipped(saved.kind, os.environ.get("WHOSEVOICE_MODELS"))
+        if shipped.system.fingerprint == saved.system.fingerprint:
+            return replace(shipped, name=name)
+    return saved
+
+
+def calibration_digest(manifest: bytes) -> str:
+    return hashlib.sha256(json.dumps(json.loads(manifest)["calibration"], sort_keys=True).encode()).hexdigest()[:12]
+
+
+@cache
+def _released_calibrations() -> frozenset[str]:
+    return frozenset(RELEASED_CALIBRATIONS_FILE.read_text().split())
+
+
+def as_saved(files: Files, name: str) -> Recogniser:
     try:
         manifest = json.loads(files[MANIFEST])
         if manifest["format"] > FORMAT_VERSION:
@@ -175,13 +202,20 @@ def from_files(files: Files, name: str) -> Recogniser:
         system = with_cohort(
             importlib.import_module(f"whosevoice.systems.{module}").load(files, name, **options), files
         )
-        calibration = None if manifest["calibration"] is None else Calibration.from_json(manifest["calibration"])
-        taught = frozenset(manifest.get("taught", ()))
+        return _with_manifest(system, files, name)
     except Error:
         raise
     except Exception as error:  # the readers of JSON, ZIP and NumPy's arrays fail in a dozen ways
         raise ModelError(f"{name}: its files are damaged or incomplete ({error!r})") from None
-    return Recogniser(name, kind, system, calibration, taught)
+
+
+def _with_manifest(system: System, files: Files, name: str) -> Recogniser:
+    manifest = json.loads(files[MANIFEST])
+    stored = manifest["calibration"], manifest.get("plain_calibration")
+    calibration, plain = (None if each is None else Calibration.from_json(each) for each in stored)
+    taught, calibrated_on = (frozenset(manifest.get(key, ())) for key in ("taught", "calibrated_on"))
+    reference = unpack_measured(from_npz(files[REFERENCE_FILE])) if manifest.get("is_adapted") else ()
+    return Recogniser(name, manifest["kind"], system, calibration, taught, calibrated_on, reference, plain)
 
 
 def to_files(recogniser: Recogniser) -> dict[str, bytes]:
@@ -189,7 +223,13 @@ def to_files(recogniser: Recogniser) -> dict[str, bytes]:
     calibration = recogniser.calibration and recogniser.calibration.to_json()
     manifest: dict[str, object] = {"format": FORMAT_VERSION, "kind": recogniser.kind, "calibration": calibration}
     manifest |= {"taught": sorted(recogniser.taught)} if recogniser.taught else {}
-    return recogniser.system.files() | {MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}
+    manifest |= {"calibrated_on": sorted(recogniser.calibrated_on)} if recogniser.calibrated_on else {}
+    if recogniser.plain_calibration:
+        manifest["plain_calibration"] = recogniser.plain_calibration.to_json()
+    files = recogniser.system.files()
+    if recogniser.reference:
+        manifest["is_adapted"], files[REFERENCE_FILE] = True, to_npz(pack_measured(recogniser.reference))
+    return files | {MANIFEST: json.dumps(manifest).encode() + b"\n"}
 
 
 def check_new_folder(folder: str | os.PathLike[str]) -> None:

@@ -1,93 +1,175 @@
-"""A network's first back end, which learns from simulated channels what to take out of its vectors."""
+"""A network's first back end, which learns from chains of distortions what to take out of its vectors."""
 
-from collections import defaultdict
+import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
 
 from whosevoice.errors import Error
 from whosevoice.media.recording import from_samples
 from whosevoice.parallel import ordered_map
 from whosevoice.progress import Progress, counted, ignore_progress
-from whosevoice.scoring.backend import Backend, covariance_for, whitening_for
+from whosevoice.scoring.backend import Backend, deviations_from_speakers, unit_length, whitening_for
+from whosevoice.scoring.quality import N_CHANNEL_DIMENSIONS
 from whosevoice.systems.embedding import EmbeddingSystem
-from whosevoice.training.augment import RATE, at_level
-from whosevoice.training.channels import Noises, channels
-from whosevoice.training.corpus import has_speech, over_telephone, without_pauses
-from whosevoice.types import Evidence, Floats
+from whosevoice.training.augment import RATE
+from whosevoice.training.chains import random_chain
+from whosevoice.training.corpus import has_speech, over_telephone
+from whosevoice.training.distortions import Sounds
+from whosevoice.types import Evidence, Floats, Integers
 
-_MAX_RECORDINGS, _SECONDS = 1750, 6
-_N_TALKERS, _N_CHANNELS_EACH = 40, 2
+_MAX_RECORDINGS, _SECONDS = 2700, 6
+_VOICES_A_CHAIN = 8
+_N_UNITS, _N_COSINE_UNITS, _N_EPOCHS, _INPUT_NOISE = 256, 64, 30, 0.3
+_SHARE_REMOVED = 0.9  # of a predicted shift; the rest is as likely to be the voice
+# Of the covariances within speakers (plain, then distorted too), among all, and of none. With less of the last,
+# whitening amplifies what the speakers of an unknown language share.
+_NUISANCE_WEIGHTS = (0.6, 0.4, 0.5, 1.5)
+_NOVELTY_RIDGE = 0.02
 
-_STRENGTHS = (0.5, 1, 1.5)
-_ODDS_OF_A_CHANNEL = 0.1  # against none
-_RIDGE = 0.3
+
+@dataclass(frozen=True)
+class Group:
+    """Recordings of one population that went through one chain, or through none. `sources` are their indices."""
+
+    families: frozenset[str]
+    sources: Sequence[int]
+    evidence: Sequence[Evidence]
 
 
 def with_back_end(
     system: EmbeddingSystem,
     speech: Sequence[tuple[str, Floats]],
-    machines: Sequence[Floats],
     jobs: int | None,
     progress: Progress = ignore_progress,
 ) -> EmbeddingSystem:
     """From pairs of speaker and 16 kHz samples."""
-    return replace(system, backend=_fit(*_hear(system, speech, machines, jobs, progress)))
+    chosen = sorted(speech, key=lambda each: -len(each[1]))[:_MAX_RECORDINGS]
+    [groups] = extract_groups(
+        [system], [[samples for _, samples in chosen]], Sounds(), len(chosen) // 2, jobs, progress
+    )
+    return replace(system, backend=fit_back_end(groups, [speaker for speaker, _ in chosen]))
 
 
-def _hear(
-    system: EmbeddingSystem,
-    speech: Sequence[tuple[str, Floats]],
-    machines: Sequence[Floats],
+def extract_groups(
+    systems: Sequence[EmbeddingSystem],
+    populations: Sequence[Sequence[Floats]],
+    sounds: Sounds,
+    n_chains: int,
     jobs: int | None,
-    progress: Progress,
-) -> tuple[list[Evidence], list[str], list[Floats]]:
-    """Plain evidence, its speakers, and how each channel has moved some vectors.
+    progress: Progress = ignore_progress,
+) -> list[list[Group]]:
+    """For each system: each population as it is and by telephone, then some of it through each chain.
 
-    The longest recordings serve, being the likeliest to hold whole sentences.
+    Indices run on through the populations.
     """
-    longest = sorted(speech, key=lambda each: -len(each[1]))[:_MAX_RECORDINGS]
-    chosen = [(speaker, start) for speaker, samples in longest if has_speech(start := samples[: _SECONDS * RATE])]
-    crowd = [at_level(without_pauses(samples), -26) for _, samples in chosen[:: len(chosen) // _N_TALKERS + 1]]
-    others = channels(Noises(crowd, machines))
-
-    def hear(index: int) -> tuple[list[Evidence], dict[int, Evidence]]:
-        """As it is and by telephone; then through the next of the other channels, by number."""
-        samples, rng = chosen[index][1], np.random.default_rng([1, index])
-        plain = [system.extract(each) for each in (from_samples(samples, RATE), over_telephone(samples, rng))]
-        numbers = [(index * _N_CHANNELS_EACH + n) % len(others) for n in range(_N_CHANNELS_EACH)]
-        changed = {n: system.extract(from_samples(others[n](samples, rng), RATE)) for n in numbers}
-        return [each for each in plain if each.is_enough], changed
-
-    evidence, speakers, shifts = [], [], defaultdict(list)
-    heard = counted(ordered_map(hear, range(len(chosen)), jobs), len(chosen), "Learning channels", progress)
-    for (speaker, _), (plain, changed) in zip(chosen, heard, strict=True):
-        evidence += plain
-        speakers += [speaker] * len(plain)
-        before = {each.band: each.values for each in reversed(plain)}
-        for number, after in changed.items():
-            if after.is_enough and after.band in before:
-                shifts[number].append(after.values - before[after.band])
-    if not shifts:
+    starts = [samples[: _SECONDS * RATE] for population in populations for samples in population]
+    edges = np.cumsum([0, *map(len, populations)])
+    members = [[at for at in range(*ends) if has_speech(starts[at])] for ends in pairwise(edges)]
+    if not (members := [each for each in members if each]):
         raise Error(f"none of the recordings to train on holds speech in its first {_SECONDS} seconds")
-    return evidence, speakers, [np.array(each) for each in shifts.values()]
+
+    def extract(number: int) -> list[Group]:
+        rng, sources = np.random.default_rng([1, number]), members[number % len(members)]
+        if number < len(members):
+            families, recordings = frozenset[str](), (from_samples(starts[at], RATE) for at in sources)
+        elif number < 2 * len(members):
+            families, recordings = frozenset({"telephone"}), (over_telephone(starts[at], rng) for at in sources)
+        else:
+            chain, sources = random_chain(rng, sounds), rng.permutation(sources)[:_VOICES_A_CHAIN].tolist()
+            families, recordings = chain.families, (chain(starts[at], rng) for at in sources)
+        evidence = [[system.extract(each) for system in systems] for each in recordings]
+        return [Group(families, sources, own) for own in zip(*evidence, strict=True)]
+
+    n_groups = 2 * len(members) + n_chains
+    groups = counted(ordered_map(extract, range(n_groups), jobs), n_groups, "Learning channels", progress)
+    return [list(each) for each in zip(*groups, strict=True)]
 
 
-def _fit(evidence: Sequence[Evidence], speakers: Sequence[str], shifts: Sequence[Floats]) -> Backend:
-    backend = Backend().learn(evidence, speakers)
-    assert backend.whitening is not None
-    vectors = backend.centre(evidence)
-    variance = np.square(vectors).mean()
-    nuisance = covariance_for(backend.whitening) + _moments(np.concatenate(shifts)) / variance
-    # Linear discriminants among no shift and each channel's mean shift, at each strength.
-    means = np.array([strength * each.mean(axis=0) for strength in _STRENGTHS for each in shifts])
-    priors = np.r_[1, np.full(len(means), _ODDS_OF_A_CHANNEL / len(means))]
-    means = np.vstack([np.zeros_like(means[:1]), means])
-    detector = np.linalg.solve(_moments(vectors) + _RIDGE * variance * np.eye(len(nuisance)), means.T)
-    odds = np.log(priors) - (means * detector.T).sum(axis=1) / 2
-    means, detector, odds = (each.astype(np.float32) for each in (means, detector, odds))
-    return replace(backend, whitening=whitening_for(nuisance), shifts=means, detector=detector, odds=odds)
+def fit_back_end(groups: Sequence[Group], speakers: Sequence[str]) -> Backend:
+    """`speakers` has one for each source."""
+    rows = [(n, *each) for n, group in enumerate(groups) for each in zip(group.sources, group.evidence, strict=True)]
+    *columns, evidence = zip(*(row for row in rows if row[2].is_enough), strict=True)
+    numbers, sources = np.array(columns)
+    labels, narrow = (
+        np.unique(speakers, return_inverse=True)[1][sources],
+        np.array([e.band == "narrowband" for e in evidence]),
+    )
+    is_plain = np.array([groups[n].families <= {"telephone"} for n in numbers])
+
+    # Each population counts alike for the means, however many speakers it has.
+    plain = np.flatnonzero(is_plain)
+    backend = Backend().learn([evidence[at] for at in plain], labels[plain].astype(str).tolist())
+    weights = is_plain / np.bincount(numbers)[numbers] * np.array([~narrow, narrow])
+    means = weights @ np.array([each.values for each in evidence]) / weights.sum(axis=1, keepdims=True).clip(1e-9)
+    backend = replace(backend, means=means.astype(np.float32))
+    centred = backend.centre(evidence)
+
+    # A chain's shift is measured within a band, from the same speech as it is or by telephone.
+    originals = np.full((sources.max() + 1, 2), -1)
+    originals[sources[plain], narrow[plain].astype(int)] = plain
+    paired = np.flatnonzero((originals := originals[sources, narrow.astype(int)]) >= 0)
+    moved = np.where(is_plain[paired, None], 0, centred[paired] - centred[originals[paired]])
+    moved -= deviations_from_speakers(moved, 2 * numbers[paired] + narrow[paired])  # leaves each chain's mean
+    detector, odds, shifts = _regression(centred[paired], _SHARE_REMOVED * moved, _N_UNITS)
+    activations = np.maximum(centred @ detector + odds, 0)
+    shifts[-1] -= (activations[plain] @ shifts).mean(axis=0)
+    predicted = activations @ shifts
+
+    left = centred - predicted
+    spreads = deviations_from_speakers(left[plain], labels[plain]), deviations_from_speakers(left, labels), left[plain]
+    covariances = [*map(_moments, spreads), np.eye(left.shape[1])]
+    whitening = whitening_for(np.average([len(c) * c / np.trace(c) for c in covariances], 0, _NUISANCE_WEIGHTS))
+
+    cosines = _impostor_cosines(left @ whitening, numbers, labels)
+    cosine_detector, cosine_odds, cosine_readout = _regression(centred, cosines[:, None], _N_COSINE_UNITS)
+    axes = np.linalg.eigh(_moments(predicted))[1][:, ::-1][:, :N_CHANNEL_DIMENSIONS]
+    readout = np.zeros((len(shifts) + len(cosine_readout), 1 + N_CHANNEL_DIMENSIONS))
+    readout[len(shifts) :, :1], readout[: len(shifts), 1 : 1 + axes.shape[1]] = cosine_readout, shifts @ axes
+    arrays = {
+        "whitening": whitening,
+        "detector": np.hstack([detector, cosine_detector]),
+        "odds": np.r_[odds, cosine_odds],
+        "shifts": np.pad(shifts, ((0, len(cosine_readout)), (0, 0))),
+        "readout": readout,
+        "familiar": _standardising(centred[is_plain]),
+    }
+    return replace(backend, **{name: each.astype(np.float32) for name, each in arrays.items()})
+
+
+def _regression(inputs: Floats, targets: Floats, n_units: int) -> tuple[Floats, Floats, Floats]:
+    """A layer of rectified units, as its weights, biases and outputs. The last unit is always 1."""
+    rng, scales = np.random.default_rng(0), (inputs.std(), targets.std() + 1e-9)
+    model = MLPRegressor(hidden_layer_sizes=[n_units], alpha=0.3, batch_size=min(256, len(inputs)), random_state=0)
+    inputs, centre = (inputs / scales[0]).astype(np.float32), targets.mean(axis=0)
+    targets = ((targets - centre) / scales[1]).astype(np.float32).squeeze()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for _ in range(_N_EPOCHS):  # new noise each time keeps it from learning the speakers
+            model.partial_fit(inputs + _INPUT_NOISE * rng.standard_normal(inputs.shape, np.float32), targets)
+    (weights, outputs), (biases, last) = model.coefs_, model.intercepts_
+    outputs = np.vstack([outputs * scales[1], last * scales[1] + centre])
+    return np.pad(weights / scales[0], ((0, 0), (0, 1))), np.r_[biases, 1], outputs
+
+
+def _impostor_cosines(vectors: Floats, groups: Integers, speakers: Integers) -> Floats:
+    """Each vector's mean cosine with the other speakers of its group."""
+    vectors, cosines = unit_length(vectors), np.empty(len(vectors))
+    for group in np.unique(groups):
+        own = groups == group
+        is_other = speakers[own, None] != speakers[own]
+        cosines[own] = (vectors[own] @ vectors[own].T * is_other).sum(axis=1) / is_other.sum(axis=1).clip(1)
+    return cosines
+
+
+def _standardising(rows: Floats) -> Floats:
+    """The affine map that gives these rows a mean of 0 and nearly the identity for their covariance."""
+    covariance = _moments(rows - rows.mean(axis=0))
+    whitening = whitening_for(covariance + _NOVELTY_RIDGE * np.diag(covariance).mean() * np.eye(len(covariance)))
+    return np.vstack([whitening, -rows.mean(axis=0) @ whitening])
 
 
 def _moments(rows: Floats) -> Floats:

@@ -1,20 +1,17 @@
-"""Fits a fusion's perceptron, and then its calibration."""
+"""Sets up a fusion, and calibrates its parts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from whosevoice.errors import ModelError
 from whosevoice.scoring.measures import Measures
-from whosevoice.scoring.perceptron import MAX_PARTS, Perceptron, fit_perceptron
+from whosevoice.scoring.perceptron import MAX_PARTS, Perceptron
 from whosevoice.systems import registry
 from whosevoice.systems.fusion import Fusion
 from whosevoice.systems.recogniser import Recogniser
 from whosevoice.training import calibrating
-from whosevoice.training.calibrating import Example, Trials, draw_trials, fit_to_trials
-
-_MAX_TRIALS = 60_000
+from whosevoice.training.calibration_sets import CalibrationSet
 
 
 def unfitted(parts: Sequence[Recogniser], name: str, kind: str) -> Recogniser:
@@ -32,36 +29,10 @@ def of_named(names: Sequence[str]) -> Recogniser:
     return unfitted(parts, "+".join(names), registry.FUSION)
 
 
-def calibrate_parts(fusion: Fusion, examples: Sequence[Example]) -> Iterator[tuple[Recogniser, Measures | None]]:
+def calibrate_parts(
+    fusion: Fusion, populations: Sequence[CalibrationSet]
+) -> Iterator[tuple[Recogniser, Measures | None]]:
     """Each part on its own share of the fusion's evidence. One that is calibrated already stays as it is."""
-    heard = [fusion.by_part(each.versions) for each in examples]
     for index, part in enumerate(fusion.parts):
-        own = [
-            replace(each, versions=[version[index] for version in all_])
-            for each, all_ in zip(examples, heard, strict=True)
-        ]
-        yield (part, None) if part.calibration else calibrating.calibrate(part, own, adapt=False)
-
-
-def narrowed(example: Example, whole: Fusion, some: Fusion) -> Example:
-    """What a fusion of only some of the parts would have heard."""
-    return replace(example, versions=[some.join(whole.pieces(each)) for each in example.versions])
-
-
-def calibrate(recogniser: Recogniser, examples: Sequence[Example]) -> tuple[Recogniser, Measures]:
-    """The parts stay as they are. So few weights need no speakers held out."""
-    fusion = recogniser.system
-    assert isinstance(fusion, Fusion)
-    kinds = [part.kind for part in fusion.parts]
-    return fit(recogniser, draw_trials(fusion, examples, np.random.default_rng(0), kinds, fusion.part_llrs))
-
-
-def fit(recogniser: Recogniser, trials: Trials) -> tuple[Recogniser, Measures]:
-    """From trials that have each part's LLR."""
-    assert isinstance(recogniser.system, Fusion)
-    step = len(trials.scores) // _MAX_TRIALS + 1
-    chosen = trials.is_target | (np.arange(len(trials.scores)) % step == 0)
-    is_narrow = trials.first.narrow | trials.second.narrow
-    perceptron = fit_perceptron(trials.scores[chosen], trials.is_target[chosen], is_narrow[chosen])
-    fused = replace(recogniser, system=replace(recogniser.system, perceptron=perceptron))
-    return fit_to_trials(fused, replace(trials, scores=perceptron.shares(trials.scores, is_narrow).sum(axis=1)))
+        own = (each.converted(lambda whole, at=index: fusion.by_part([whole])[0][at]) for each in populations)  # type: ignore[misc]
+        yield (part, None) if part.calibration else calibrating.calibrate(part, list(own))

@@ -12,13 +12,10 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, reduce
 from typing import Any, Self, cast
 
-import numpy as np
-
 from whosevoice.features import sphinx
 from whosevoice.features.passages import Passage, spoken_passages
 from whosevoice.features.words import written_utterances
 from whosevoice.media.recording import Recording
-from whosevoice.scoring.doubt import Doubt
 from whosevoice.scoring.memo import Memo
 from whosevoice.scoring.normalisation import Scorer
 from whosevoice.systems.bands import ByBand, common_band
@@ -32,7 +29,6 @@ from whosevoice.types import NOTHING_HEARD, Band, Evidence, Floats, main_band
 
 SETTINGS_FILE = "model.json"
 
-_ALL_THE_HEADROOM = 100.0  # noise does not change a transcript
 _MODELS = {
     "gmm-ubm": "gmm_ubm.GmmUbm",
     "glds-svm": "svms.GldsSvm",
@@ -75,8 +71,6 @@ class Classical:
     norm: str | None
     stored: Files
 
-    doubt = Doubt(38, 21)
-
     @classmethod
     def of(cls, kind: str, models: Mapping[Band, Any], norm: str | None) -> Self:
         stored = {}
@@ -106,13 +100,11 @@ class Classical:
         ears = (self.ears[band] for band in bands)
         arrays = [ear.tally([]) if has_words else ear.summarise(passage) for ear in ears]
         views = [Evidence(each, passage.speech_seconds, band) for each, band in zip(arrays, bands, strict=True)]
-        return Evidence(_pack(passage.headroom, views), passage.speech_seconds, passage.band)
+        return Evidence(_pack(views), passage.speech_seconds, passage.band)
 
     def with_words(self, evidence: Evidence, lines: Iterable[str]) -> Evidence:
         tallied = self.ears["narrowband"].tally(written_utterances(lines))
-        return replace(
-            evidence, values=_pack(_ALL_THE_HEADROOM, [Evidence(tallied, evidence.speech_seconds, "narrowband")])
-        )
+        return replace(evidence, values=_pack([Evidence(tallied, evidence.speech_seconds, "narrowband")]))
 
     def combine(self, parts: Sequence[Evidence]) -> Evidence:
         if len(heard := [each for each in parts if len(each.values)]) < 2:
@@ -125,11 +117,7 @@ class Classical:
             for band, views in by_band.items()
         ]
         # Where wideband speech holds the most time, some of the views are wideband.
-        return Evidence(_pack(self.headroom(heard), merged), _seconds(heard), main_band(heard))
-
-    def headroom(self, recordings: Sequence[Evidence]) -> float:
-        found = [unpack(each.values)[0].values[0] for each in recordings]
-        return float(np.average(found, weights=[each.speech_seconds for each in recordings]))
+        return Evidence(_pack(merged), _seconds(heard), main_band(heard))
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> ByBand:
         return ByBand(enrolled, self._scorer_for)
@@ -199,8 +187,9 @@ def _model_class(kind: str) -> Any:
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
 
-def _pack(headroom: float, views: Sequence[Evidence]) -> Floats:
-    return pack([replace(NOTHING_HEARD, values=np.array([headroom])), *views])
+def _pack(views: Sequence[Evidence]) -> Floats:
+    """The first piece is unused. Galleries hold evidence in this layout."""
+    return pack([NOTHING_HEARD, *views])
 
 
 def _seconds(parts: Sequence[Evidence]) -> float:

@@ -58,7 +58,7 @@ class Settings:
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         saved = json.loads(content)
-        saved.pop("noise_penalty", None)  # older folders have one, whose work `ClassifierSystem.doubt` does
+        saved.pop("noise_penalty", None)  # older folders have one; the calibration now allows for noise
         settings = cls(**saved)
         parse(str(settings.chain), LEARNERS[settings.learner].max_inputs)
         if not (0 <= settings.mean_removal <= 1 and (settings.rival_ridge is None or 0 < settings.rival_ridge < 1e6)):

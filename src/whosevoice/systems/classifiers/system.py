@@ -17,7 +17,6 @@ from whosevoice.features import real_cepstrum
 from whosevoice.features.inference import WEIGHTS
 from whosevoice.learning.sampling import thin
 from whosevoice.media.recording import Recording
-from whosevoice.scoring.doubt import Doubt
 from whosevoice.systems.bands import ByBand, common_band
 from whosevoice.systems.classifiers import cohort
 from whosevoice.systems.classifiers.detection import MAX_FRAMES, Detector, Panel, Voice, usable
@@ -33,7 +32,6 @@ class ClassifierSystem:
     """Evidence is the rows of `real_cepstrum.speech_cepstra`, thinned evenly if there are many."""
 
     fingerprint = "real-cepstrum-1"
-    doubt = Doubt(27, 35)
 
     def __init__(self, settings: Settings, packed_cohort: bytes) -> None:
         self.settings, self.packed_cohort = settings, packed_cohort
@@ -65,10 +63,6 @@ class ClassifierSystem:
                 f"{learner} fits a classifier to every speaker and takes at most {limit}, but {n_speakers} are"
                 " enrolled; use campplus or compact, or `gallery export` some of them to a smaller gallery"
             )
-
-    def headroom(self, recordings: Sequence[Evidence]) -> float:
-        found = [real_cepstrum.headroom(each.values) for each in recordings]
-        return float(np.average(found, weights=[len(each.values) for each in recordings]))
 
     def voiceprints(self, enrolled: Sequence[Sequence[Evidence]]) -> ByBand:
         self.check_gallery(len(enrolled))
