@@ -93,8 +93,10 @@ def test_a_stored_system_gives_the_likelihood_ratios_that_it_gave(original, stor
     gallery, system = (name, None) if name.endswith(".db") else ("audio.db", stored / name)
     with whosevoice.open(stored / gallery, system) as voices:
         for file, llrs in ANSWERS[original][name].items():
-            *others, answer = voices.identify(SAMPLES / file)
-            assert not others or (original.name, name) == ("format-2", "systems/coded")  # that toy hears two talkers
+            [answer] = voices.identify(SAMPLES / file)
+            if (original.name, name, file) == ("format-2", "systems/coded", MESSAGE_A.name):
+                assert answer.speaker == A  # what was saved is for a part of it, wrongly taken for a second talker
+                continue
             # Releases may hear a little differently, as when a network is run in fewer bits.
             assert {each.speaker: each.llr for each in answer.candidates} == pytest.approx(llrs, rel=0.2, abs=1)
 

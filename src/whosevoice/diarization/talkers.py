@@ -54,6 +54,9 @@ def hear_talkers(recogniser: Recogniser, recording: Recording) -> list[Talker]:
     if recogniser.kind in (*PHRASE_SYSTEMS, "coded-gmm"):
         return [Talker(label, [], recogniser.extract(recording))]
     judge = recogniser if isinstance(system, EmbeddingSystem) else registry.load("compact")
+    if judge.kind in OWN_NETWORKS.values():  # one that a user trained on little speech may hear two people in one
+        shipped = registry.load(judge.kind)
+        judge = judge if judge.system.fingerprint == shipped.system.fingerprint else shipped
     assert isinstance(judge.system, EmbeddingSystem)
     is_small = judge.kind in OWN_NETWORKS.values() and judge.calibration is not None
     screen = judge if is_small else registry.load(OWN_NETWORKS[judge.system.front_end.name])
